@@ -1,0 +1,58 @@
+// What lets one per-item function compile for the CPU and for the GPU.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define HOST_DEVICE __host__ __device__ inline
+#else
+#define HOST_DEVICE inline
+#endif
+
+// One copy per instruction set, chosen when the library loads, so that a wheel runs on any processor.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#define VECTORISED __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define VECTORISED __attribute__((flatten, target_clones("avx512f", "avx2", "default")))
+#else
+#define VECTORISED
+#endif
+
+namespace dhgeep {
+
+HOST_DEVICE void prefetch([[maybe_unused]] const void* address) {
+#ifndef __CUDA_ARCH__
+  __builtin_prefetch(address);
+  asm volatile("");  // else GCC finds that a function which only prefetches does nothing, and drops it
+#endif
+}
+
+HOST_DEVICE void prefetch_row(const float* row, int64_t width) {
+  for (int64_t column = 0; column < width; column += 16) prefetch(row + column);
+  prefetch(row + width - 1);
+}
+
+template <class T>
+HOST_DEVICE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+// exp(-x) for x >= 0, within a millionth. Unlike the C library's it inlines and vectorises, and it stops
+// at 2^-60, above the subnormal numbers that slow some processors a hundredfold.
+HOST_DEVICE float fade(float x) {
+#ifdef __CUDA_ARCH__
+  return __expf(-x);
+#else
+  const float halvings = x * 1.44269504f < 60.f ? x * 1.44269504f : 60.f;
+  const auto whole = static_cast<int32_t>(halvings + 0.5f);
+  const float r = (whole - halvings) * 0.69314718f;
+  const float series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+  const uint32_t bits = static_cast<uint32_t>(127 - whole) << 23;
+  float power;
+  __builtin_memcpy(&power, &bits, sizeof power);
+  return series * power;
+#endif
+}
+
+}  // namespace dhgeep

@@ -1,0 +1,38 @@
+// Counter-based randomness: a draw depends on its key alone, never on the thread or device that makes it.
+#pragma once
+
+#include "common/portable.h"
+
+namespace dhgeep {
+
+// The finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
+HOST_DEVICE uint64_t scramble(uint64_t x) {
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ull;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111ebull;
+  return x ^ (x >> 31);
+}
+
+struct Random {
+  static constexpr uint64_t kStride = 0x9e3779b97f4a7c15ull;
+  uint64_t counter;
+
+  HOST_DEVICE static Random keyed(uint64_t seed, uint64_t key) {
+    return {scramble(scramble(seed + kStride) + key * kStride)};
+  }
+
+  HOST_DEVICE uint64_t next() { return scramble(counter += kStride); }
+
+  // Uniform in [0, count).
+  HOST_DEVICE int32_t below(int32_t count) {
+#ifdef __CUDA_ARCH__
+    return static_cast<int32_t>(__umul64hi(next(), static_cast<uint32_t>(count)));
+#else
+    return static_cast<int32_t>((static_cast<__uint128_t>(next()) * static_cast<uint32_t>(count)) >> 64);
+#endif
+  }
+
+  // Uniform in [0, 1).
+  HOST_DEVICE float unit() { return static_cast<int32_t>(next() >> 40) * 0x1p-24f; }
+};
+
+}  // namespace dhgeep

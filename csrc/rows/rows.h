@@ -1,0 +1,67 @@
+// Ops on rows of a table: their first values, and gathering and Adam for those that a batch touched.
+#pragma once
+
+#include "common/random.h"
+#include "common/team.h"
+
+namespace dhgeep {
+
+// Uniform in [-scale, scale), keyed by the row's number.
+struct InitialRow {
+  int64_t dim;
+  float scale;
+  uint64_t seed;
+  float* table;  // [nodes, dim]
+
+  HOST_DEVICE void operator()(int64_t row) const {
+    Random random = Random::keyed(seed, row);
+    for (int64_t c = 0; c < dim; ++c) table[row * dim + c] = scale * (2 * random.unit() - 1);
+  }
+};
+
+struct TouchedRows : Team {
+  static constexpr int64_t kLookahead = 8;
+  int64_t table_rows, dim, count;
+  const int64_t* rows;  // [count]; one outside the table is padding
+  float* table;         // [table_rows, dim]
+
+  HOST_DEVICE bool in_table(int64_t i) const { return i < count && rows[i] >= 0 && rows[i] < table_rows; }
+};
+
+struct GatherRow : TouchedRows {
+  float* block;  // [count, dim]
+
+  HOST_DEVICE void operator()(int64_t i) const {
+    if (in_table(i + kLookahead)) prefetch_row(table + rows[i + kLookahead] * dim, dim);
+    float* __restrict to = block + i * dim;
+    if (in_table(i)) return copy(table + rows[i] * dim, to, dim);
+    for (int64_t c = member(); c < dim; c += kMembers) to[c] = 0;
+  }
+};
+
+// The rows must be distinct.
+struct AdamRow : TouchedRows {
+  const float* grads;  // [count, dim]
+  float rate;          // with the bias correction folded in
+  float beta1, beta2, epsilon;
+  float* moments;  // [table_rows, 2, dim]
+
+  HOST_DEVICE void operator()(int64_t i) const {
+    if (!in_table(i)) return;
+    if (in_table(i + kLookahead)) {
+      prefetch_row(table + rows[i + kLookahead] * dim, dim);
+      prefetch_row(moments + rows[i + kLookahead] * 2 * dim, 2 * dim);
+    }
+    const float* __restrict grad = grads + i * dim;
+    float* __restrict value = table + rows[i] * dim;
+    float* __restrict mean = moments + rows[i] * 2 * dim;
+    float* __restrict square = mean + dim;
+    for (int64_t c = member(); c < dim; c += kMembers) {
+      mean[c] = beta1 * mean[c] + (1 - beta1) * grad[c];
+      square[c] = beta2 * square[c] + (1 - beta2) * grad[c] * grad[c];
+      value[c] -= rate * mean[c] / (sqrtf(square[c]) + epsilon);
+    }
+  }
+};
+
+}  // namespace dhgeep

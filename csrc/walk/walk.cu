@@ -1,0 +1,8 @@
+#include "common/launch.cuh"
+#include "walk/walk.h"
+
+namespace dhgeep {
+
+template void for_each_on_gpu(const WalkGroup<1>&, int64_t, const Launch&);
+
+}  // namespace dhgeep

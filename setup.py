@@ -1,0 +1,28 @@
+"""Builds the extension with CMake and ninja. Everything else is in pyproject.toml."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pybind11
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+
+class CMakeBuild(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        output = Path(self.get_ext_fullpath(extension.name)).resolve().parent
+        configure = [
+            f"-S{Path(__file__).resolve().parent}",
+            f"-B{self.build_temp}",
+            "-GNinja",
+            "-DCMAKE_BUILD_TYPE=Release",
+            f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={output}",
+            f"-DPython_EXECUTABLE={sys.executable}",
+            f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
+        ]
+        subprocess.run(["cmake", *configure], check=True)
+        subprocess.run(["cmake", "--build", self.build_temp], check=True)
+
+
+setup(ext_modules=[Extension("dhgeep._C", sources=[])], cmdclass={"build_ext": CMakeBuild})
