@@ -1,0 +1,3 @@
+from dhgeep.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""Errors whose message is written for the user. The CLI prints them as one line."""
+
+from collections.abc import Iterable
+
+from pydantic import BaseModel, ValidationError
+
+
+class DhgeepError(Exception):
+    """Something that the user can put right."""
+
+
+class InputError(DhgeepError, ValueError):
+    """A file, an argument or a setting that cannot be used."""
+
+    @classmethod
+    def from_validation(cls, error: ValidationError, model: type[BaseModel]) -> "InputError":
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:
+            return cls(reason)
+        if fault["type"] == "extra_forbidden":
+            return cls(f"no option {fault['loc'][0]!r}; choose from {listed(model.model_fields, 99)}")
+        return cls(f"{fault['loc'][0]}: {reason[0].lower()}{reason[1:]}, got {fault['input']!r}")
+
+
+class RowError(InputError):
+    """A bad value in a column. The reader of the table adds the file, the line and the column's name."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(reason)
+        self.row = row
+
+
+class DivergenceError(DhgeepError):
+    """The loss or the weights stopped being finite."""
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short where there are many."""
+    items = [str(name) for name in names]
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

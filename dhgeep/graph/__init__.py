@@ -1,0 +1,1 @@
+"""The graph: its events, ids, time axis, paths and time-sorted index."""

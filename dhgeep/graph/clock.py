@@ -1,0 +1,118 @@
+"""The user's times, and the int64 ticks that stand for them."""
+
+import datetime as dt
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from dhgeep.errors import InputError
+
+STATIC = -(2**63)  # the time of an edge that has none
+LIMIT = 2**62  # ticks stay below it, so that any two can be subtracted
+
+Unit = Literal["number", "year", "s", "ms", "us", "ns"]
+
+DIGITS_OF_A_SECOND: dict[Unit, int] = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_SECONDS = {"y": 31_557_600, "w": 604_800, "d": 86_400, "h": 3600, "min": 60, "s": 1}
+ISO = "iso"
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A tick is 10**-decimals of the unit. Dates count in Unix seconds."""
+
+    unit: Unit = "number"
+    decimals: int = 0
+    pattern: str | None = None  # how dates are written; None where times are plain numbers
+    utc_offset: int | None = None  # in seconds, for dates with a zone
+
+    def shift_from(self, other: "Clock") -> int:
+        """The power of ten that turns the other clock's ticks into this one's."""
+        digits = [clock.decimals + DIGITS_OF_A_SECOND.get(clock.unit, 0) for clock in (self, other)]
+        return digits[0] - digits[1]
+
+    def covering(self, other: "Clock") -> "Clock":
+        """This clock, made fine enough for the other's times too."""
+        if (self.unit in DIGITS_OF_A_SECOND) != (other.unit in DIGITS_OF_A_SECOND):
+            raise InputError(f"times of two kinds cannot be mixed: {self.kind} and {other.kind}")
+        if self.pattern and other.pattern and (self.utc_offset is None) != (other.utc_offset is None):
+            raise InputError("dates with a time zone and dates without one cannot be mixed")
+        return replace(self, decimals=self.decimals - min(0, self.shift_from(other)))
+
+    def convert(self, ticks: np.ndarray, other: "Clock") -> np.ndarray:
+        """The other clock's ticks on this one, which must cover it."""
+        factor = 10 ** self.shift_from(other)
+        if factor > 1 and len(ticks) and int(np.abs(ticks).max()) * factor >= LIMIT:
+            raise InputError("times span too wide a range for their precision; round them")
+        return ticks * factor if factor > 1 else ticks
+
+    @property
+    def kind(self) -> str:
+        return "dates" if self.pattern else {"number": "numbers", "year": "years"}.get(self.unit, "Unix times")
+
+    def numbers(self, ticks: np.ndarray) -> np.ndarray:
+        """Ticks in the clock's unit: integers, or floats where there are fractions."""
+        if not self.decimals:
+            return ticks
+        whole, fraction = np.divmod(ticks, 10**self.decimals)
+        return np.where(np.abs(ticks) < 2**53, ticks / 10**self.decimals, whole + fraction / 10**self.decimals)
+
+    def show(self, ticks: np.ndarray) -> np.ndarray:
+        """Ticks as the user wrote them."""
+        if self.pattern is None:
+            return self.numbers(ticks)
+        unit = next(unit for unit, digits in DIGITS_OF_A_SECOND.items() if digits >= self.decimals)
+        local = ticks + (self.utc_offset or 0) * 10**self.decimals
+        moments = (local * 10 ** (DIGITS_OF_A_SECOND[unit] - self.decimals)).astype(f"datetime64[{unit}]")
+        if not self.pattern.startswith(ISO):
+            zone = None if self.utc_offset is None else dt.timezone(dt.timedelta(seconds=self.utc_offset))
+            return pd.DatetimeIndex(moments).tz_localize(zone).strftime(self.pattern).to_numpy(dtype=object)
+        # An ISO pattern carries a sample, whose length, separator and zone are kept.
+        sample = self.pattern.removeprefix(ISO)
+        zone_text = sample[len(without_zone(sample)) :]
+        whole_days = not (local % (86_400 * 10**self.decimals)).any()
+        text = np.datetime_as_string(moments, "D" if len(sample) <= 10 and whole_days else unit)  # type: ignore[arg-type]
+        return np.array([t.replace("T", sample[10:11] or " ") + zone_text for t in text], dtype=object)
+
+    def show_one(self, tick: int) -> Any:
+        return self.show(np.array([tick])).tolist()[0]
+
+    @property
+    def _ticks_a_second(self) -> Decimal | None:
+        if self.unit == "year":
+            return Decimal(10**self.decimals) / _SECONDS["y"]
+        digits = DIGITS_OF_A_SECOND.get(self.unit)
+        return None if digits is None else Decimal(10 ** (digits + self.decimals))
+
+    def duration(self, length: float | str) -> float:
+        """Ticks in `7d`, `12h`, `30min`, `45s`, `2w` or `1y`; a bare number is in the data's own unit."""
+        match = re.fullmatch(r"\s*(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*(y|w|d|h|min|s)?\s*", str(length))
+        if not match or not float(match[1]):
+            raise InputError(f"cannot read the length of time {length!r}: write 7d, 12h, 30min, 1y or a number above 0")
+        if not match[2]:
+            if self.pattern:
+                raise InputError(f"the data's times are dates, so {length!r} needs a unit: {length}d, {length}h, ...")
+            ticks = Decimal(match[1]) * 10**self.decimals
+        elif self._ticks_a_second is None:
+            raise InputError(f"the data's times have no known unit: give {length!r} as a bare number")
+        else:
+            ticks = Decimal(match[1]) * _SECONDS[match[2]] * self._ticks_a_second
+        if ticks >= LIMIT:
+            raise InputError(f"the length of time {length!r} is beyond what the data's times can express")
+        return float(ticks)
+
+    def show_duration(self, ticks: float) -> str:
+        """A length of time for people, such as `3.5 d`."""
+        if self._ticks_a_second is None or self.unit == "year":
+            return f"{ticks / 10**self.decimals:.3g}" + (" y" if self.unit == "year" else "")
+        seconds = ticks / float(self._ticks_a_second)
+        name = next((name for name, size in _SECONDS.items() if seconds >= size and name != "w"), "s")
+        return f"{seconds / _SECONDS[name]:.3g} {name}"
+
+
+def without_zone(text: str) -> str:
+    return text[:10] + re.sub(r"(Z|[+-]\d\d(:?\d\d)?)$", "", text[10:])

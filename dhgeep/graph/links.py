@@ -1,0 +1,60 @@
+"""Which pairs of nodes a path joins, exactly, within a window of time."""
+
+from functools import reduce
+from operator import matmul
+
+import numpy as np
+import scipy.sparse as sp
+
+from dhgeep.graph.clock import LIMIT
+from dhgeep.graph.schema import Path, Step, is_cyclic
+from dhgeep.graph.temporal import TemporalGraph
+
+
+def step_matrix(
+    graph: TemporalGraph, step: Step, after: int = -LIMIT, before: int = LIMIT, half_life: float = np.inf
+) -> sp.csr_array:
+    """Counts of one step's events with `after <= time < before`, halved for each `half_life` before the last.
+
+    Static edges are in every window, at full weight.
+    """
+    edges = graph.edges[step.relation]
+    if edges.time is not None:
+        edges = edges.take((edges.time >= after) & (edges.time < before))
+    weights = np.ones(len(edges.src))
+    if edges.time is not None and len(weights):
+        weights = np.exp2((edges.time - edges.time.max()) / half_life)
+    ends = (edges.dst, edges.src) if step.reverse else (edges.src, edges.dst)
+    return sp.csr_array((weights, ends), shape=(graph.counts[step.start], graph.counts[step.end]))
+
+
+class Links:
+    """A node's partners are the nodes, itself aside, that it reaches along the path by events of the window."""
+
+    def __init__(self, graph: TemporalGraph, path: Path, after: int = -LIMIT, before: int = LIMIT) -> None:
+        self.path = path
+        self.steps = [step_matrix(graph, step, after, before).astype(bool) for step in path]
+
+    def starters(self) -> np.ndarray:
+        """The nodes from which the whole path can be walked."""
+        onward = np.ones(self.steps[-1].shape[1], bool)
+        for step in reversed(self.steps):
+            onward = step @ onward
+        return np.flatnonzero(onward)
+
+    def of(self, sources: np.ndarray) -> sp.csr_array:
+        """[len(sources), nodes of the path's last type], True at each partner."""
+        partners = reduce(matmul, self.steps[1:], self.steps[0][sources])
+        if is_cyclic(self.path):
+            partners.data[partners.indices == np.repeat(sources, np.diff(partners.indptr))] = False
+            partners.eliminate_zeros()
+        return partners
+
+
+def contains(matrix: sp.csr_array, columns: np.ndarray) -> np.ndarray:
+    """For `columns` [rows, k], whether the matrix has an entry in that row and column. -1 is never there."""
+    width = matrix.shape[1] + 1
+    starts = np.arange(len(columns), dtype=np.int64) * width
+    stored = np.repeat(starts, np.diff(matrix.indptr)) + matrix.sorted_indices().indices
+    wanted = starts[:, None] + columns
+    return np.append(stored, -2)[np.searchsorted(stored, wanted)] == wanted

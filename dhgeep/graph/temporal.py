@@ -1,0 +1,207 @@
+"""TemporalGraph: typed, timestamped edges in a DGL heterograph, with the user's ids and clock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+
+from dhgeep.errors import InputError, RowError, listed
+from dhgeep.graph.backend import dgl
+from dhgeep.graph.columns import Columns
+from dhgeep.graph.events import Events, read_events
+from dhgeep.graph.index import Edges, TimeIndex, as_tensor
+from dhgeep.graph.metapaths import suggest_metapaths
+from dhgeep.graph.schema import Path, PathLike, Relation, Schema
+from dhgeep.graph.tables import TableSource
+from dhgeep.graph.times import Time, read_times, to_tick
+from dhgeep.native import CPU
+
+Ids = str | int | Iterable[str | int]  # one or several; a number stands for its digits
+
+MAX_NODES = 2**31 - 1
+MAX_EVENTS = 2**30 - 1  # each is indexed twice, by int32 positions
+MAX_RELATIONS = 10_000
+MAX_ROWS = 2**31  # one for each node and each relation that touches its type
+
+
+class TemporalGraph:
+    """Build one with `from_events` or `from_dgl`. It never changes afterwards.
+
+    `dgl` is the heterograph. Its relations have the edge feature `time`, unless they are static.
+    """
+
+    def __init__(self, events: Events, metapaths: Sequence[PathLike] = ()) -> None:
+        ids, edges, clock, self.columns = events
+        if not edges:
+            raise InputError("there are no events")
+        self.schema = Schema(tuple(sorted(ids)), tuple(sorted(edges)))
+        self.ids = {node_type: ids[node_type] for node_type in self.schema.node_types}
+        self.counts = {node_type: len(names) for node_type, names in self.ids.items()}
+        self.clock = clock
+        self.named_metapaths = self.schema.paths(metapaths)
+        _check_size(self.schema, self.counts, sum(len(e.src) for e in edges.values()))
+
+        self.edges: dict[Relation, Edges] = {}  # views of the heterograph's own memory
+        ends = {r: tuple(as_tensor(np.asarray(end, np.int32)) for end in edges[r][:2]) for r in self.schema.relations}
+        self.dgl = dgl.heterograph({tuple(r): pair for r, pair in ends.items()}, self.counts, idtype=torch.int32)
+        for relation, (src, dst) in ends.items():
+            ticks = edges[relation].time
+            if ticks is not None:
+                ticks = as_tensor(ticks).numpy()
+                self.dgl.edges[relation].data["time"] = torch.from_numpy(clock.numbers(ticks))
+            self.edges[relation] = Edges(src.numpy(), dst.numpy(), ticks)
+        self._indexes: dict[torch.device, TimeIndex] = {}
+        self._lookups: dict[str, pd.Index] = {}
+
+    @classmethod
+    def from_events(cls, table: TableSource, *, metapaths: Sequence[PathLike] = (), **columns: Any) -> TemporalGraph:
+        """From a file or DataFrame with the columns src_type, src, relation, dst_type, dst and time.
+
+        For other tables, `columns` are the fields of `Columns`, such as `src="Customer ID"`.
+        """
+        return cls.from_tables([(table, Columns.of(**columns))], metapaths=metapaths)
+
+    @classmethod
+    def from_tables(
+        cls, tables: Sequence[tuple[TableSource, Columns]], *, metapaths: Sequence[PathLike] = ()
+    ) -> TemporalGraph:
+        """From several tables, or several readings of one."""
+        return cls(read_events(tables), metapaths)
+
+    @classmethod
+    def from_dgl(cls, graph: Any, time: str = "time", *, metapaths: Sequence[PathLike] = ()) -> TemporalGraph:
+        """From a DGL graph whose edge feature `time` holds the times. Nodes and edges keep their numbers."""
+        if not isinstance(graph, dgl.DGLGraph):
+            raise InputError(f"from_dgl takes a DGL graph, got {type(graph).__name__}")
+        counts = {node_type: graph.num_nodes(node_type) for node_type in graph.ntypes}
+        relations = [Relation(*edge_type) for edge_type in graph.canonical_etypes]
+        _check_size(Schema(tuple(counts), tuple(relations)), counts, graph.num_edges())
+        timed = [relation for relation in relations if time in graph.edges[relation].data]
+        if not timed:
+            raise InputError(f"no relation has the edge feature {time!r}; name the one that holds the times")
+        columns = [graph.edges[relation].data[time].detach().cpu().numpy().reshape(-1) for relation in timed]
+        if any(len(column) != graph.num_edges(r) for r, column in zip(timed, columns, strict=True)):
+            raise InputError(f"the edge feature {time!r} must hold one number an edge")
+        try:
+            ticks, clock = read_times(pa.array(np.concatenate(columns)), guess=False)
+        except RowError as error:
+            raise InputError(f"edge feature {time!r}: {error}") from None
+        times = dict(zip(timed, np.split(ticks, np.cumsum([len(c) for c in columns])), strict=False))
+        edges = {}
+        for relation in relations:
+            src, dst = (end.cpu().numpy().astype(np.int32) for end in graph.edges(etype=relation, order="eid"))
+            edges[relation] = Edges(src, dst, times.get(relation))
+        return cls(Events({node_type: numbered(n) for node_type, n in counts.items()}, edges, clock), metapaths)
+
+    def __repr__(self) -> str:
+        return f"TemporalGraph({self.num_nodes:,} nodes, {self.num_events:,} events, {len(self.edges)} relations)"
+
+    @property
+    def num_nodes(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def num_events(self) -> int:
+        return sum(len(edges.src) for edges in self.edges.values())
+
+    @cached_property
+    def rows(self) -> dict[str, slice]:
+        """Where each type's nodes lie when all types are numbered together."""
+        starts = np.cumsum([0, *self.counts.values()]).tolist()
+        return {node_type: slice(starts[i], starts[i + 1]) for i, node_type in enumerate(self.counts)}
+
+    @property
+    def metapaths(self) -> list[Path]:
+        """Those that came with the graph, or else ones drawn from its schema."""
+        return self.named_metapaths or suggest_metapaths({r: len(e.src) for r, e in self.edges.items()})
+
+    def ticks(self) -> np.ndarray:
+        """The time of every event that has one, in no particular order."""
+        return np.concatenate([np.empty(0, np.int64), *(e.time for e in self.edges.values() if e.time is not None)])
+
+    @cached_property
+    def end(self) -> int:
+        """The first tick at which every event is history."""
+        return (
+            max((int(e.time.max()) for e in self.edges.values() if e.time is not None and len(e.time)), default=0) + 1
+        )
+
+    def index(self, device: torch.device = CPU) -> TimeIndex:
+        if device not in self._indexes:
+            on_cpu = device.type == "cpu"
+            built = TimeIndex.build(self.schema, self.counts, self.edges) if on_cpu else self.index().to(device)
+            self._indexes[device] = built
+        return self._indexes[device]
+
+    def find(self, node_type: str, ids: Ids) -> np.ndarray:
+        """The number of each id within its type, or -1 for one that the graph lacks."""
+        self.schema.check_type(node_type)
+        if node_type not in self._lookups:
+            self._lookups[node_type] = pd.Index(self.ids[node_type].to_numpy(zero_copy_only=False), dtype=object)
+        return self._lookups[node_type].get_indexer(pd.Index(as_text(ids), dtype=object))
+
+    def numbers(self, node_type: str, ids: Ids) -> np.ndarray:
+        """As `find`, but an id that the graph lacks is an error."""
+        text = as_text(ids)
+        found = self.find(node_type, text)
+        if (found < 0).any():
+            unknown = dict.fromkeys(repr(text[i]) for i in np.flatnonzero(found < 0))
+            raise InputError(f"no {node_type} has the id {listed(unknown, 3)}")
+        return found
+
+    def names(self, node_type: str, numbers: np.ndarray) -> pd.api.extensions.ExtensionArray:
+        """The ids of numbered nodes, as a column for a DataFrame."""
+        return pd.arrays.ArrowStringArray(self.ids[node_type].take(numbers))
+
+    def until(self, time: Time) -> TemporalGraph:
+        """Without the events later than `time`, and without the nodes that only they mention."""
+        return self.before(to_tick(self.clock, time, round_up=False) + 1)
+
+    def before(self, tick: int) -> TemporalGraph:
+        """As `until`, for the events strictly before a tick."""
+        kept = {r: e if e.time is None else e.take(e.time < tick) for r, e in self.edges.items()}
+        ever, still = self._mentioned(self.edges), self._mentioned(kept)
+        stays = {node_type: still[node_type] | ~ever[node_type] for node_type in self.counts}
+        numbers = {node_type: np.cumsum(mask, dtype=np.int32) - 1 for node_type, mask in stays.items()}
+        edges = {r: Edges(numbers[r.src_type][e.src], numbers[r.dst_type][e.dst], e.time) for r, e in kept.items()}
+        ids = {node_type: self.ids[node_type].filter(mask) for node_type, mask in stays.items()}
+        return TemporalGraph(Events(ids, edges, self.clock, self.columns), self.named_metapaths)
+
+    def _mentioned(self, edges: Mapping[Relation, Edges]) -> dict[str, np.ndarray]:
+        masks = {node_type: np.zeros(count, bool) for node_type, count in self.counts.items()}
+        for relation, (src, dst, _) in edges.items():
+            masks[relation.src_type][src] = masks[relation.dst_type][dst] = True
+        return masks
+
+    def to_events(self) -> pd.DataFrame:
+        """The event table. A static relation's times are missing."""
+        return Events(self.ids, self.edges, self.clock).to_frame()
+
+
+def as_text(ids: Ids) -> list[str]:
+    if isinstance(ids, str | int | np.integer):
+        return [str(ids)]
+    return list(map(str, ids.tolist() if hasattr(ids, "tolist") else ids))
+
+
+def numbered(count: int) -> pa.Array:
+    """The ids of nodes that have only numbers."""
+    return pa.array(np.arange(count)).cast(pa.large_string())
+
+
+def _check_size(schema: Schema, counts: Mapping[str, int], events: int) -> None:
+    rows = sum(counts[step.start] for step in schema.steps)
+    for name, count, limit in (
+        ("nodes", sum(counts.values()), MAX_NODES),
+        ("events", events, MAX_EVENTS),
+        ("relations", len(schema.relations), MAX_RELATIONS),
+        ("pairs of a node and a relation of its type", rows, MAX_ROWS),
+    ):
+        if count > limit:
+            raise InputError(f"the graph has {count:,} {name}; the limit is {limit:,}")

@@ -1,0 +1,82 @@
+"""What every call into the extension needs: where it runs, and memory for its results."""
+
+import hashlib
+import math
+
+import numpy as np
+import torch
+
+from dhgeep import _C
+from dhgeep.errors import InputError
+
+CPU = torch.device("cpu")
+_NUMPY_TYPES = {torch.int32: np.int32, torch.int64: np.int64, torch.float32: np.float32}
+_CACHE_LINE = 64
+_HUGE = 1 << 22  # bytes
+
+
+def launch(device: torch.device = CPU) -> _C.Launch:
+    """Torch's thread count, or its current stream on a GPU."""
+    if device.type == "cpu":
+        return _C.Launch(torch.get_num_threads(), -1, 0)
+    stream = torch.cuda.current_stream(device)
+    return _C.Launch(1, stream.device.index, stream.cuda_stream)
+
+
+def empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device = CPU) -> torch.Tensor:
+    """Like torch.empty. Large CPU buffers come from NumPy, which asks for huge pages: fewer faults and misses."""
+    size = math.prod(shape) * dtype.itemsize
+    if device.type != "cpu" or size < _HUGE:
+        return torch.empty(shape, dtype=dtype, device=device)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return torch.from_numpy(memory[start : start + size].view(_NUMPY_TYPES[dtype]).reshape(shape))
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large freed blocks to the system, to be faulted in again at every step, until it has seen
+    a larger one freed (mallopt(3), M_MMAP_THRESHOLD). This shows it one of nearly the largest size that counts.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
+def derive_seed(seed: int, *purpose: object) -> int:
+    """An independent 63-bit seed for each purpose, such as ("negatives", epoch)."""
+    digest = hashlib.blake2b(repr((int(seed), *purpose)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1
+
+
+def cuda_obstacle() -> str | None:
+    """Why the GPU cannot be used, with the remedy; None if it can."""
+    if not torch.backends.cuda.is_built():
+        return "this torch has no CUDA support; install a CUDA build of torch"
+    if not torch.cuda.is_available():
+        return "torch finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+    if _C.CUDA_VERSION is None:
+        return "dhgeep was built without CUDA; reinstall it with nvcc on the PATH"
+    try:
+        probe = torch.empty(1, 1, device="cuda")
+        _C.initial_rows(launch(probe.device), 1.0, 0, probe)
+    except RuntimeError as error:
+        return f"{error}; update the driver, or reinstall dhgeep with an nvcc older than {_C.CUDA_VERSION}"
+    return None
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """`auto` is CUDA where it works, else the CPU."""
+    if name == "auto":
+        name = "cpu" if cuda_obstacle() else "cuda"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError(f"device must be auto, cpu, cuda or cuda:N, got {name!r}")
+    if device.type == "cpu":
+        return CPU
+    if obstacle := cuda_obstacle():
+        raise InputError(f"cannot use {name}: {obstacle}")
+    number = torch.cuda.current_device() if device.index is None else device.index
+    if number >= torch.cuda.device_count():
+        raise InputError(f"cannot use {name}: there are {torch.cuda.device_count()} GPUs, numbered from 0")
+    return torch.device("cuda", number)

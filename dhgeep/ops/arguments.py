@@ -1,0 +1,69 @@
+"""Checks of what users pass to the samplers."""
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dhgeep.errors import InputError
+from dhgeep.graph.clock import LIMIT
+from dhgeep.graph.index import as_tensor
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.graph.times import Times, to_ticks
+from dhgeep.native import choose_device
+
+Nodes = Tensor | np.ndarray | Sequence[int]
+
+MAX_OUTPUT = 2**31  # numbers that one call returns
+
+
+def node_numbers(graph: TemporalGraph, node_type: str, nodes: Nodes) -> Tensor:
+    """As int64 on the device they came on, once each is known to be a node of that type."""
+    try:
+        numbers = nodes if isinstance(nodes, Tensor) else torch.tensor(np.asarray(nodes))
+    except TypeError:
+        raise InputError(f"nodes must be numbers of {node_type} nodes; graph.find turns ids into them") from None
+    numbers = torch.atleast_1d(numbers)
+    if numbers.ndim != 1 or (len(numbers) and (numbers.is_floating_point() or numbers.dtype == torch.bool)):
+        raise InputError(f"nodes must be a list of integers, got {numbers.dtype} of shape {list(numbers.shape)}")
+    choose_device(numbers.device)
+    numbers, count = numbers.long().contiguous(), graph.counts[node_type]
+    for extreme in torch.aminmax(numbers) if len(numbers) else ():
+        if not 0 <= extreme < count:
+            valid = f"the valid range is 0 to {count - 1}" if count else "the graph has none"
+            raise InputError(f"there is no {node_type} node {int(extreme)}: {valid}")
+    return numbers
+
+
+def bounds(graph: TemporalGraph, times: Times | None, nodes: Tensor, name: str) -> Tensor:
+    """One tick for each node, from one time or one for each. None is after every event."""
+    if times is None:
+        ticks = torch.tensor([LIMIT])
+    elif (
+        isinstance(times, Tensor)
+        and times.dtype == torch.int64
+        and graph.clock.decimals == 0
+        and not graph.clock.pattern
+    ):
+        ticks = times  # already ticks, perhaps on the GPU
+    else:
+        ticks = as_tensor(to_ticks(graph.clock, times))
+    if ticks.ndim > 1 or ticks.numel() not in (1, len(nodes)):
+        raise InputError(f"{name} must be one time, or one for each of the {len(nodes)} nodes; got {ticks.numel()}")
+    return ticks.to(nodes.device).expand(len(nodes)).contiguous()
+
+
+def within(name: str, value: int, least: int, most: int) -> int:
+    try:
+        if least <= operator.index(value) <= most:
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise InputError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}")
+
+
+def check_output(numbers: int) -> None:
+    if numbers > MAX_OUTPUT:
+        raise InputError(f"that asks for {numbers:,} numbers at once; the limit is {MAX_OUTPUT:,}, so ask in parts")

@@ -1,0 +1,29 @@
+"""How many events nodes have had, and which."""
+
+import torch
+from torch import Tensor
+
+from dhgeep import _C
+from dhgeep.graph.index import TimeIndex
+from dhgeep.native import empty, launch
+
+
+def count(index: TimeIndex, nodes: Tensor, before: Tensor) -> Tensor:
+    """Events of int32 `nodes` [batch], over all relations, before each tick of `before` [batch, times]."""
+    counts = nodes.new_empty(before.shape)
+    _C.count(launch(index.device), index.native, nodes, before, counts)
+    return counts
+
+
+def degrees(index: TimeIndex, before: int) -> Tensor:
+    """Every node's events before one tick."""
+    nodes = torch.arange(int(index.type_starts[-1]), dtype=torch.int32, device=index.device)
+    return count(index, nodes, torch.full((len(nodes), 1), before, device=index.device))[:, 0]
+
+
+def latest_events(index: TimeIndex, before: int, wanted: Tensor) -> Tensor:
+    """Positions in the index of each node's latest `wanted` [nodes] events, node after node. On the CPU."""
+    starts = torch.cat([torch.zeros(1, dtype=torch.int64), wanted.cumsum(0)])
+    slots = empty((int(starts[-1]),), torch.int32)
+    _C.latest_events(launch(), index.native, before, starts, slots)
+    return slots

@@ -1,0 +1,59 @@
+"""The candidates nearest to each source, in bounded memory."""
+
+import torch
+from torch import Tensor
+
+from dhgeep import _C
+from dhgeep.native import launch
+
+SCORES_AT_ONCE = 1 << 22
+MARGIN = 8
+
+
+def top_columns(scores: Tensor, k: int) -> Tensor:
+    """The columns of each row's k highest scores, highest first; -1 once only -inf is left."""
+    if scores.is_cuda:
+        best = scores.topk(k)
+        return best.indices.int().masked_fill(best.values == -torch.inf, -1)
+    columns = torch.empty((len(scores), k), dtype=torch.int32)
+    _C.top_columns(launch(), scores, columns)
+    return columns
+
+
+def affinities(queries: Tensor, table: Tensor, rows: Tensor) -> Tensor:
+    """Equation 1 between `queries` [batch, dim] and `table[rows]`, for int32 `rows` [batch, k]; -inf at -1."""
+    out = queries.new_empty(rows.shape)
+    _C.affinities(launch(table.device), queries, table, rows, out)
+    return out
+
+
+def best_first(nodes: Tensor, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Each row's k best. Equal scores keep their order, and a score of -inf becomes the node -1."""
+    order = top_columns(scores, min(k, scores.shape[1])).long()
+    found, order = order >= 0, order.clamp(min=0)
+    return nodes.gather(1, order).where(found, -1), scores.gather(1, order).where(found, -torch.inf)
+
+
+class Nearest:
+    def __init__(self, table: Tensor) -> None:
+        self.table = table
+        self.half_norms = table.square().sum(1) / 2
+
+    def __call__(self, queries: Tensor, k: int, barred: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The k nearest rows and their affinities. `barred` [2, n] lists pairs of a query and a row, by query.
+
+        The rounding of a matrix product depends on the other queries, so it only draws up a shortlist.
+        """
+        width = min(k + MARGIN, len(self.table))
+        shortlists = []
+        at_once = max(32, SCORES_AT_ONCE // max(1, len(self.table)))
+        buffer = queries.new_empty((min(at_once, len(queries)), len(self.table)))
+        for first in range(0, max(1, len(queries)), at_once):
+            part = queries[first : first + at_once]
+            scores = torch.addmm(self.half_norms, part, self.table.T, beta=-1, out=buffer[: len(part)])
+            if barred is not None:
+                begin, end = torch.searchsorted(barred[0], barred.new_tensor([first, first + at_once])).tolist()
+                scores[barred[0, begin:end] - first, barred[1, begin:end]] = -torch.inf
+            shortlists.append(top_columns(scores, width))
+        shortlist = torch.cat(shortlists).sort(dim=1).values
+        return best_first(shortlist, affinities(queries, self.table, shortlist), k)

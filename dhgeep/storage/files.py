@@ -1,0 +1,50 @@
+"""Writes a file so that a failure or a kill leaves the earlier one whole."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dhgeep.errors import InputError
+
+PARTIAL = ".partial-"
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def partial_name(path: Path) -> Path:
+    return path.with_name(f"{PARTIAL}{secrets.token_hex(4)}{path.suffix}")
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a file to write, which takes the place of `path` if the block ends well."""
+    check_writable(path)
+    if path.exists() and not path.is_file():  # a pipe or a device
+        yield path
+        return
+    path = path.resolve()
+    partial = partial_name(path)
+    try:
+        yield partial
+        if path.exists():
+            partial.chmod(path.stat().st_mode)
+        flush(partial)
+        partial.replace(path)
+        flush(path.parent)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,58 @@
+"""Writes tables of results as they come, to a file or to standard output."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dhgeep.errors import InputError
+from dhgeep.storage.files import replacing
+
+log = logging.getLogger("dhgeep")
+
+# What a spreadsheet would run. Plain numbers and handles such as @name are left as they are.
+_FORMULA = r"\s*[=+\-@]"
+_HARMLESS = r"[+-]?[\d.]+|@\w+"
+
+
+def write_results(frames: Iterable[pd.DataFrame], out: Path | None = None, *, exact: bool = False) -> None:
+    """CSV, or TSV or Parquet by the ending of `out`.
+
+    In CSV and TSV, text that a spreadsheet would take for a formula gets an apostrophe, unless `exact`.
+    """
+    if out is None:
+        return _write_text(frames, sys.stdout, ",", exact)
+    ending = out.suffix.lower()
+    if ending not in ("", ".csv", ".tsv", ".txt", ".parquet"):
+        raise InputError(f"cannot tell the format of {out}: end its name with .csv, .tsv or .parquet")
+    with replacing(out) as partial:
+        if ending == ".parquet":
+            tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+            first = next(tables)
+            with pq.ParquetWriter(partial, first.schema) as writer:
+                for table in chain([first], tables):
+                    writer.write_table(table)
+        else:
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                _write_text(frames, file, "\t" if ending == ".tsv" else ",", exact)
+
+
+def _write_text(frames: Iterable[pd.DataFrame], file: TextIO, delimiter: str, exact: bool) -> None:
+    guarded = 0
+    for number, frame in enumerate(frames):
+        for name in [] if exact else frame.select_dtypes(["object", "string"]):
+            text = frame[name].astype("string").fillna("")
+            if (risky := text.str.match(_FORMULA)).any():
+                risky &= ~text.str.fullmatch(_HARMLESS)
+                frame, guarded = frame.assign(**{name: text.mask(risky, "'" + text)}), guarded + risky.sum()
+        frame.to_csv(file, sep=delimiter, index=False, header=number == 0, lineterminator="\n")
+    if guarded:
+        log.warning(
+            "%s cells that a spreadsheet would run begin with '; --exact or Parquet leaves them as they are", guarded
+        )
