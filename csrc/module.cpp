@@ -10,6 +10,7 @@ void bind_index(py::module_&);
 void bind_influence(py::module_&);
 void bind_nearest(py::module_&);
 void bind_negatives(py::module_&);
+void bind_reach(py::module_&);
 void bind_rows(py::module_&);
 void bind_walk(py::module_&);
 
@@ -36,6 +37,7 @@ PYBIND11_MODULE(_C, module) {
   bind_influence(module);
   bind_nearest(module);
   bind_negatives(module);
+  bind_reach(module);
   bind_rows(module);
   bind_walk(module);
 }

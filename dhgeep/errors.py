@@ -31,6 +31,14 @@ class RowError(InputError):
         self.row = row
 
 
+class EmptyError(InputError):
+    """A table without a single event."""
+
+
+class PeerError(DhgeepError):
+    """Another process of the group has gone."""
+
+
 class DivergenceError(DhgeepError):
     """The loss or the weights stopped being finite."""
 

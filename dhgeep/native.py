@@ -2,6 +2,8 @@
 
 import hashlib
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -46,6 +48,14 @@ def derive_seed(seed: int, *purpose: object) -> int:
     return int.from_bytes(digest, "little") >> 1
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For a module's first weights. The user's own random stream is left where it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
 def cuda_obstacle() -> str | None:
     """Why the GPU cannot be used, with the remedy; None if it can."""
     if not torch.backends.cuda.is_built():
@@ -56,7 +66,7 @@ def cuda_obstacle() -> str | None:
         return "dhgeep was built without CUDA; reinstall it with nvcc on the PATH"
     try:
         probe = torch.empty(1, 1, device="cuda")
-        _C.initial_rows(launch(probe.device), 1.0, 0, probe)
+        _C.initial_rows(launch(probe.device), 0, 1.0, 0, probe)
     except RuntimeError as error:
         return f"{error}; update the driver, or reinstall dhgeep with an nvcc older than {_C.CUDA_VERSION}"
     return None

@@ -37,7 +37,10 @@ def graph_of(**relations):
 
 def heterograph(edges, counts=None, idtype=torch.int64, field="time"):
     """From {edge type: (src, dst, times or None)}."""
-    ends = {etype: (torch.tensor(src, dtype=idtype), torch.tensor(dst, dtype=idtype)) for etype, (src, dst, _) in edges.items()}
+    ends = {
+        etype: (torch.tensor(src, dtype=idtype), torch.tensor(dst, dtype=idtype))
+        for etype, (src, dst, _) in edges.items()
+    }
     graph = dgl.heterograph(ends, counts, idtype=idtype)
     for etype, (_, _, times) in edges.items():
         if times is not None:
@@ -50,7 +53,9 @@ def graphs(draw):
     """Five nodes of each of two types, with ties in time, repeats, loops and a static relation."""
     edges = {}
     for etype in (("a", "r", "b"), ("a", "s", "a"), ("b", "static", "b")):
-        rows = draw(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.integers(-2, 6)), min_size=1, max_size=20))
+        rows = draw(
+            st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.integers(-2, 6)), min_size=1, max_size=20)
+        )
         src, dst, times = zip(*rows, strict=True)
         edges[etype] = (src, dst, None if etype[1] == "static" else times)
     return TemporalGraph.from_dgl(heterograph(edges, {"a": 5, "b": 5}))
@@ -60,7 +65,9 @@ def shop(events=3000, users=60, items=40, seed=0):
     """Users buy mostly within their group of items, over a year of Unix seconds."""
     rng = np.random.default_rng(seed)
     user = rng.integers(users, size=events)
-    item = np.where(rng.random(events) < 0.9, user % 4 + 4 * rng.integers(items // 4, size=events), rng.integers(items, size=events))
+    item = np.where(
+        rng.random(events) < 0.9, user % 4 + 4 * rng.integers(items // 4, size=events), rng.integers(items, size=events)
+    )
     time = np.sort(rng.integers(1_700_000_000, 1_731_536_000, events))
     columns = ["user", [f"u{u}" for u in user], "buys", "item", [f"i{i}" for i in item], time]
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))

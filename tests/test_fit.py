@@ -28,7 +28,9 @@ def test_stops_early_keeps_the_best_epoch_and_takes_in_the_slice(demo):
 
 def test_a_validation_of_the_users_own_picks_the_epoch(demo):
     seen, figures = [], iter([1, 3, 2, 2])
-    model = DHGEEP(dim=8, batch_size=4000).fit(demo, validate=lambda table: (seen.append(table.clone()), next(figures))[1])
+    model = DHGEEP(dim=8, batch_size=4000).fit(
+        demo, validate=lambda table: (seen.append(table.clone()), next(figures))[1]
+    )
     assert len(seen) == 4
     assert torch.equal(model.fitted.embeddings, seen[1])
 
@@ -97,7 +99,12 @@ def test_divergence_names_the_epoch_and_the_rate_and_keeps_the_last_good_model(d
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"dim": 0}, "dim: input should be"), ({"dims": 3}, "no option 'dims'"), ({"preset": "x"}, "no preset"), ({"device": "tpu"}, "device must")],
+    [
+        ({"dim": 0}, "dim: input should be"),
+        ({"dims": 3}, "no option 'dims'"),
+        ({"preset": "x"}, "no preset"),
+        ({"device": "tpu"}, "device must"),
+    ],
 )
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):

@@ -5,8 +5,8 @@
 namespace dhgeep {
 namespace {
 
-void initial_rows(const Launch& launch, float scale, uint64_t seed, Floats table) {
-  const InitialRow item{table.extent(1), scale, seed, table.view("table", launch, {kAny, kAny})};
+void initial_rows(const Launch& launch, int64_t first, float scale, uint64_t seed, Floats table) {
+  const InitialRow item{first, table.extent(1), scale, seed, table.view("table", launch, {kAny, kAny})};
   for_each(item, table.extent(0), 1024, launch);
 }
 

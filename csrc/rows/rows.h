@@ -8,13 +8,13 @@ namespace dhgeep {
 
 // Uniform in [-scale, scale), keyed by the row's number.
 struct InitialRow {
-  int64_t dim;
+  int64_t first, dim;
   float scale;
   uint64_t seed;
   float* table;  // [nodes, dim]
 
   HOST_DEVICE void operator()(int64_t row) const {
-    Random random = Random::keyed(seed, row);
+    Random random = Random::keyed(seed, first + row);
     for (int64_t c = 0; c < dim; ++c) table[row * dim + c] = scale * (2 * random.unit() - 1);
   }
 };

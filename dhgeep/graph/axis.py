@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhgeep.errors import InputError
+from dhgeep.graph.split import usual_range
+from dhgeep.graph.temporal import TemporalGraph
 
 STEPS = 64
 MAX_STEPS = 100_000
@@ -34,6 +36,11 @@ class TimeAxis:
             raise InputError(f"that step width gives {steps:,} steps; the limit is {MAX_STEPS:,}")
         return cls(first, width, steps, moments * resolution / UNITS, resolution)
 
+    @classmethod
+    def of(cls, graph: TemporalGraph, width: float | str | None = None) -> "TimeAxis":
+        """`width` is in the user's terms."""
+        return cls.fit(graph.ticks(), None if width is None else graph.clock.duration(width))
+
     def rescaled(self, factor: int) -> "TimeAxis":
         return TimeAxis(
             self.origin * factor, self.width * factor, self.steps, self.unit * factor, self.resolution * factor
@@ -46,14 +53,3 @@ class TimeAxis:
     def histogram(self, times: np.ndarray, steps: int) -> np.ndarray:
         """Events in each of the first `steps` steps. Any before the origin count in the first."""
         return np.bincount(((times - self.origin) // self.width).clip(0, steps), minlength=steps + 1)[:steps]
-
-
-def usual_range(times: np.ndarray) -> tuple[int, int]:
-    """The first and last time, leaving out stray dates far from all the rest."""
-    few = max(len(times) // 100, int(len(times) >= 20))
-    low, high = (int(t) for t in np.partition(times, [few, len(times) - 1 - few])[[few, len(times) - 1 - few]])
-    margin = high - low
-    if margin == 0:
-        return int(times.min()), int(times.max())
-    usual = times[(times - low >= -margin) & (times - high <= margin)]
-    return int(usual.min()), int(usual.max())

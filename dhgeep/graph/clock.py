@@ -74,8 +74,9 @@ class Clock:
         # An ISO pattern carries a sample, whose length, separator and zone are kept.
         sample = self.pattern.removeprefix(ISO)
         zone_text = sample[len(without_zone(sample)) :]
-        whole_days = not (local % (86_400 * 10**self.decimals)).any()
-        text = np.datetime_as_string(moments, "D" if len(sample) <= 10 and whole_days else unit)  # type: ignore[arg-type]
+        text = np.datetime_as_string(moments)
+        if len(sample) <= 10:
+            text = np.where(local % (86_400 * 10**self.decimals), text, np.datetime_as_string(moments, "D"))
         return np.array([t.replace("T", sample[10:11] or " ") + zone_text for t in text], dtype=object)
 
     def show_one(self, tick: int) -> Any:

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from dhgeep.errors import InputError, listed
 from dhgeep.graph.clock import STATIC, Clock
 from dhgeep.graph.columns import Columns
 from dhgeep.graph.index import Edges
+from dhgeep.graph.mirrors import find_reverses
 from dhgeep.graph.rows import Coded, Rows
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.tables import TableSource, open_table, places_of
@@ -28,6 +30,14 @@ class Events(NamedTuple):
     edges: Mapping[Relation, Edges]
     clock: Clock
     columns: Sequence[Columns] = ()  # how the tables were read, so that later ones can be read alike
+    reverses: Mapping[Relation, Relation] = MappingProxyType({})
+
+    def without_reverses(self) -> "Events":
+        """A relation that is another one backwards would count each event twice, and leak it if it lacks times."""
+        reverses = find_reverses(self.edges)
+        for relation, original in reverses.items():
+            log.info("%s is the reverse of %s, and is read as ^%s", relation.name, original.name, original.name)
+        return self._replace(edges={r: e for r, e in self.edges.items() if r not in reverses}, reverses=reverses)
 
     def to_frame(self) -> pd.DataFrame:
         frames = [
@@ -116,3 +126,31 @@ def _number(node_type: str, columns: list[Coded]) -> pa.Array:
             "%s %s ids, such as %r, begin or end with a space, which is kept", len(padded), node_type, padded[0].as_py()
         )
     return ids
+
+
+def readings_for(source: TableSource, known: Sequence[Columns]) -> list[Columns]:
+    """How to read a later table: like the earlier file whose columns it has, or else as an event table."""
+    by_file: dict[str | None, list[Columns]] = defaultdict(list)
+    for columns in known:
+        by_file[columns.file].append(columns)
+
+    def fits(columns: Columns) -> bool:
+        names = open_table(source, list(columns.used.values()), columns.header).names
+        return all(places_of(names, column) for column in columns.used.values())
+
+    def meaning(readings: list[Columns]) -> list[Columns]:
+        return [columns.model_copy(update={"file": None}) for columns in readings]
+
+    fitting = [readings for readings in by_file.values() if all(map(fits, readings))]
+    if not fitting:
+        return [Columns()] if fits(Columns()) or not known else next(iter(by_file.values()))
+    if any(meaning(readings) != meaning(fitting[0]) for readings in fitting):
+        name = os.path.basename(source) if isinstance(source, str | os.PathLike) else ""  # noqa: PTH119
+        named = [readings for readings in fitting if readings[0].stem and name.startswith(readings[0].stem)]
+        if not named:
+            stems = listed(readings[0].stem or "a table" for readings in fitting)
+            raise InputError(
+                f"{name or 'the table'} has the columns of several inputs: begin its name with one of {stems}"
+            )
+        return max(named, key=lambda readings: len(readings[0].stem))
+    return fitting[0]

@@ -58,3 +58,9 @@ def contains(matrix: sp.csr_array, columns: np.ndarray) -> np.ndarray:
     stored = np.repeat(starts, np.diff(matrix.indptr)) + matrix.sorted_indices().indices
     wanted = starts[:, None] + columns
     return np.append(stored, -2)[np.searchsorted(stored, wanted)] == wanted
+
+
+def target_times(graph: TemporalGraph, target: Path) -> np.ndarray:
+    """The times of the events of the target's first relation that has any."""
+    timed = (graph.edges[step.relation].time for step in target)
+    return next((times for times in timed if times is not None), np.empty(0, np.int64))

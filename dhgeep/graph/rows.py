@@ -2,7 +2,7 @@
 
 import logging
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from dhgeep.errors import InputError, RowError, listed
 from dhgeep.graph.clock import STATIC, Clock
 from dhgeep.graph.columns import Columns
 from dhgeep.graph.schema import Relation
-from dhgeep.graph.tables import Table, place_of
+from dhgeep.graph.tables import Table, TableSource, open_table, place_of
 from dhgeep.graph.times import read_times
 
 log = logging.getLogger("dhgeep")
@@ -202,3 +202,16 @@ class Rows:
                         0, f"the code {self.codes[number]!r} has no name; relation_names has {listed(named)}"
                     )
             yield (self.relations[number], self.parts["src"].take(rows), self.parts["dst"].take(rows), self.ticks[rows])
+
+
+def read_text_columns(source: TableSource, names: Sequence[str]) -> pd.DataFrame:
+    """A small table, such as one of labels or of pairs, as text. Blank rows are left out; a gap is an error."""
+    table = open_table(source, names)
+    columns = [Coded.of(column) for column in table.read([place_of(table, name) for name in names])]
+    frame = pd.DataFrame(
+        {n: c.values.take(c.codes).fill_null("").to_pandas() for n, c in zip(names, columns, strict=True)}
+    )
+    gaps = np.column_stack([frame[name].str.strip() == "" for name in names])
+    for row, column in np.argwhere(gaps & ~gaps.all(1, keepdims=True))[:1]:
+        raise InputError(f"{table.where(row)}, column {names[column]!r}: the value is missing")
+    return frame[~gaps.any(1)].reset_index(drop=True)

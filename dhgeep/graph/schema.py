@@ -1,8 +1,8 @@
 """Node types, relations, and paths through them."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -65,6 +65,7 @@ def _unquote(token: str) -> str:
 class Schema:
     node_types: tuple[str, ...]
     relations: tuple[Relation, ...]
+    reverses: Mapping[Relation, Relation] = field(default_factory=dict)  # the user's own names for ^relation
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
@@ -78,7 +79,7 @@ class Schema:
     @cached_property
     def _by_name(self) -> dict[str, list[Relation]]:
         named: dict[str, list[Relation]] = {}
-        for relation in self.relations:
+        for relation in (*self.relations, *self.reverses):
             named.setdefault(relation.name, []).append(relation)
         return named
 
@@ -138,11 +139,11 @@ class Schema:
         if len(names) == 1:
             found = self._by_name.get(names[0], [])
         else:
-            found = [relation for relation in self.relations if relation == tuple(names)]
+            found = [relation for relation in (*self.relations, *self.reverses) if relation == tuple(names)]
         if not found:
             known = listed(map(self.name, self.relations))
             raise InputError(f"no relation {':'.join(map(str, names))!r}; the graph has {known}")
-        return [Step(relation, reverse) for relation in found]
+        return [Step(self.reverses.get(r, r), reverse != (r in self.reverses)) for r in found]
 
     def _read_initials(self, initials: str) -> list[list[Step]]:
         options = []

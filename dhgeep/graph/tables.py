@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from dhgeep.errors import InputError, listed
+from dhgeep.errors import EmptyError, InputError, listed
 from dhgeep.graph.columns import Column
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pa.Table
@@ -139,7 +139,7 @@ class _Text:
             for delimiter in DELIMITERS
         ]
         if not readings:
-            raise EmptyFileError(f"{path} is empty")
+            raise EmptyError(f"{path} is empty")
         if not header:
             readings = readings[: len(DELIMITERS)]
 
@@ -197,7 +197,9 @@ class _Text:
             with self._open() as stream:
                 return pyarrow.csv.read_csv(
                     stream,
-                    pyarrow.csv.ReadOptions(use_threads=threaded, skip_rows=self.skipped, column_names=names, block_size=1 << 22),
+                    pyarrow.csv.ReadOptions(
+                        use_threads=threaded, skip_rows=self.skipped, column_names=names, block_size=1 << 22
+                    ),
                     pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, **options),
                     pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=text),
                 )
@@ -217,7 +219,3 @@ class _Text:
 
     def where(self, row: int) -> str:
         return f"{self.label}, line {next(islice(self._records(), row, None))[0]}"
-
-
-class EmptyFileError(InputError):
-    """A file with nothing in it, not even a header."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,13 +12,16 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from dhgeep.errors import InputError, RowError, listed
+from dhgeep.errors import EmptyError, InputError, RowError, listed
 from dhgeep.graph.backend import dgl
+from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.columns import Columns
-from dhgeep.graph.events import Events, read_events
+from dhgeep.graph.events import Events, read_events, readings_for
 from dhgeep.graph.index import Edges, TimeIndex, as_tensor
 from dhgeep.graph.metapaths import suggest_metapaths
-from dhgeep.graph.schema import Path, PathLike, Relation, Schema
+from dhgeep.graph.mirrors import row_hashes
+from dhgeep.graph.schema import Path, PathLike, Relation, Schema, Step
+from dhgeep.graph.split import usual_range
 from dhgeep.graph.tables import TableSource
 from dhgeep.graph.times import Time, read_times, to_tick
 from dhgeep.native import CPU
@@ -37,10 +41,10 @@ class TemporalGraph:
     """
 
     def __init__(self, events: Events, metapaths: Sequence[PathLike] = ()) -> None:
-        ids, edges, clock, self.columns = events
+        ids, edges, clock, self.columns, reverses = events
         if not edges:
-            raise InputError("there are no events")
-        self.schema = Schema(tuple(sorted(ids)), tuple(sorted(edges)))
+            raise EmptyError("there are no events")
+        self.schema = Schema(tuple(sorted(ids)), tuple(sorted(edges)), dict(reverses))
         self.ids = {node_type: ids[node_type] for node_type in self.schema.node_types}
         self.counts = {node_type: len(names) for node_type, names in self.ids.items()}
         self.clock = clock
@@ -72,7 +76,12 @@ class TemporalGraph:
         cls, tables: Sequence[tuple[TableSource, Columns]], *, metapaths: Sequence[PathLike] = ()
     ) -> TemporalGraph:
         """From several tables, or several readings of one."""
-        return cls(read_events(tables), metapaths)
+        return cls(read_events(tables).without_reverses(), metapaths)
+
+    @classmethod
+    def like(cls, other: TemporalGraph, table: TableSource) -> TemporalGraph:
+        """From a table that is laid out like one of those from which `other` was read."""
+        return cls(read_events([(table, columns) for columns in readings_for(table, other.columns)]))
 
     @classmethod
     def from_dgl(cls, graph: Any, time: str = "time", *, metapaths: Sequence[PathLike] = ()) -> TemporalGraph:
@@ -97,7 +106,10 @@ class TemporalGraph:
         for relation in relations:
             src, dst = (end.cpu().numpy().astype(np.int32) for end in graph.edges(etype=relation, order="eid"))
             edges[relation] = Edges(src, dst, times.get(relation))
-        return cls(Events({node_type: numbered(n) for node_type, n in counts.items()}, edges, clock), metapaths)
+        return cls(
+            Events({node_type: numbered(n) for node_type, n in counts.items()}, edges, clock).without_reverses(),
+            metapaths,
+        )
 
     def __repr__(self) -> str:
         return f"TemporalGraph({self.num_nodes:,} nodes, {self.num_events:,} events, {len(self.edges)} relations)"
@@ -121,6 +133,15 @@ class TemporalGraph:
         """Those that came with the graph, or else ones drawn from its schema."""
         return self.named_metapaths or suggest_metapaths({r: len(e.src) for r, e in self.edges.items()})
 
+    def only_target(self, named: Sequence[PathLike] = ()) -> Path:
+        """The target, where none is given and there is no choice: the one named, or the one relation with times."""
+        options = self.schema.paths(named) or [(Step(r),) for r, edges in self.edges.items() if edges.time is not None]
+        if len(options) != 1:
+            raise InputError(
+                f"say which path to predict with --target, such as {listed(map(self.schema.spell, options), 4)}"
+            )
+        return options[0]
+
     def ticks(self) -> np.ndarray:
         """The time of every event that has one, in no particular order."""
         return np.concatenate([np.empty(0, np.int64), *(e.time for e in self.edges.values() if e.time is not None)])
@@ -131,6 +152,20 @@ class TemporalGraph:
         return (
             max((int(e.time.max()) for e in self.edges.values() if e.time is not None and len(e.time)), default=0) + 1
         )
+
+    @cached_property
+    def last(self) -> int:
+        """The time of the last event, stray dates aside."""
+        return usual_range(ticks)[1] if len(ticks := self.ticks()) else 0
+
+    def checksum(self) -> str:
+        """Of the nodes' counts and the events, in any order."""
+        sums = [int(row_hashes(*(c for c in edges if c is not None)).sum()) for edges in self.edges.values()]
+        return hashlib.sha256(repr((self.counts, self.schema.relations, sums)).encode()).hexdigest()[:16]
+
+    def adopt_index(self, index: TimeIndex) -> None:
+        """Uses an index of this graph that was built elsewhere."""
+        self._indexes[index.device] = index
 
     def index(self, device: torch.device = CPU) -> TimeIndex:
         if device not in self._indexes:
@@ -165,13 +200,23 @@ class TemporalGraph:
 
     def before(self, tick: int) -> TemporalGraph:
         """As `until`, for the events strictly before a tick."""
-        kept = {r: e if e.time is None else e.take(e.time < tick) for r, e in self.edges.items()}
-        ever, still = self._mentioned(self.edges), self._mentioned(kept)
-        stays = {node_type: still[node_type] | ~ever[node_type] for node_type in self.counts}
-        numbers = {node_type: np.cumsum(mask, dtype=np.int32) - 1 for node_type, mask in stays.items()}
-        edges = {r: Edges(numbers[r.src_type][e.src], numbers[r.dst_type][e.dst], e.time) for r, e in kept.items()}
-        ids = {node_type: self.ids[node_type].filter(mask) for node_type, mask in stays.items()}
-        return TemporalGraph(Events(ids, edges, self.clock, self.columns), self.named_metapaths)
+        return self.between(-LIMIT, tick)
+
+    def between(self, start: int, end: int, *, renumber: bool = True) -> TemporalGraph:
+        """The events in [start, end), in ticks, and the static edges."""
+        timed = {r: (e.time >= start) & (e.time < end) for r, e in self.edges.items() if e.time is not None}
+        return self.keeping(timed, renumber=renumber)
+
+    def keeping(self, masks: Mapping[Relation, np.ndarray], *, renumber: bool) -> TemporalGraph:
+        """Only the masked edges of some relations. With `renumber`, nodes that thereby lose all their edges go."""
+        ids, edges = self.ids, {r: e.take(masks[r]) if r in masks else e for r, e in self.edges.items()}
+        if renumber:
+            ever, still = self._mentioned(self.edges), self._mentioned(edges)
+            stays = {node_type: still[node_type] | ~ever[node_type] for node_type in self.counts}
+            new = {node_type: np.cumsum(mask, dtype=np.int32) - 1 for node_type, mask in stays.items()}
+            edges = {r: Edges(new[r.src_type][e.src], new[r.dst_type][e.dst], e.time) for r, e in edges.items()}
+            ids = {node_type: self.ids[node_type].filter(mask) for node_type, mask in stays.items()}
+        return TemporalGraph(Events(ids, edges, self.clock, self.columns, self.schema.reverses), self.named_metapaths)
 
     def _mentioned(self, edges: Mapping[Relation, Edges]) -> dict[str, np.ndarray]:
         masks = {node_type: np.zeros(count, bool) for node_type, count in self.counts.items()}

@@ -41,7 +41,9 @@ def row(graph: TemporalGraph, step: Step, node: int) -> list[Edge]:
     """A node's edges along a step, earliest first."""
     src, dst, times = graph.edges[step.relation]
     own, other = (dst, src) if step.reverse else (src, dst)
-    return sorted((STATIC if times is None else int(times[e]), int(other[e]), int(e)) for e in np.flatnonzero(own == node))
+    return sorted(
+        (STATIC if times is None else int(times[e]), int(other[e]), int(e)) for e in np.flatnonzero(own == node)
+    )
 
 
 def draw(edges: list[Edge], random: Random, before: int, after: int = -LIMIT) -> Edge | None:
@@ -56,7 +58,9 @@ def draw(edges: list[Edge], random: Random, before: int, after: int = -LIMIT) ->
     return None
 
 
-def walk(graph: TemporalGraph, steps: Sequence[Step], node: int, random: Random, before: int, after: int = -LIMIT) -> list[Edge]:
+def walk(
+    graph: TemporalGraph, steps: Sequence[Step], node: int, random: Random, before: int, after: int = -LIMIT
+) -> list[Edge]:
     taken = []
     for step in steps:
         if (edge := draw(row(graph, step, node), random, before, after)) is None:

@@ -12,10 +12,10 @@ BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 
 
-def initial_rows(rows: int, dim: int, scale: float, seed: int, device: torch.device) -> Tensor:
+def initial_rows(rows: range, dim: int, scale: float, seed: int, device: torch.device) -> Tensor:
     """Uniform in [-scale, scale). A row's values depend on the seed and its number alone."""
-    table = empty((rows, dim), torch.float32, device)
-    _C.initial_rows(launch(device), scale, seed, table)
+    table = empty((len(rows), dim), torch.float32, device)
+    _C.initial_rows(launch(device), rows.start, scale, seed, table)
     return table
 
 
@@ -23,13 +23,22 @@ def localise(arrays: list[Tensor], nodes: int) -> Tensor:
     """The distinct nodes of int32 `arrays`, rising. Rewrites each node as its place among them; -1 stays."""
     capacity = min(nodes, sum(array.numel() for array in arrays))
     if arrays[0].is_cuda:
-        rows = torch.cat([array.flatten() for array in arrays]).unique()
-        rows = rows[rows >= 0]
-        for array in arrays:
-            array.copy_(torch.searchsorted(rows, array).where(array >= 0, -1))
-        return rows.long()
+        return localise_padded(arrays, nodes, capacity)
     rows = torch.empty(capacity, dtype=torch.int64)
     return rows[: _C.localise(launch(), arrays, nodes, rows)]
+
+
+def localise_padded(arrays: list[Tensor], nodes: int, capacity: int) -> Tensor:
+    """Pads the list to `capacity` with the number `nodes`. No shape depends on the data, so the host never waits."""
+    device = arrays[0].device
+    used = torch.zeros(1 + nodes, dtype=torch.int32, device=device)  # the first place takes the -1s
+    for array in arrays:
+        used.index_fill_(0, array.flatten().long() + 1, 1)
+    used[:1].zero_()
+    places = used.cumsum(0, dtype=torch.int32) - 1
+    for array in arrays:
+        array.copy_(places.index_select(0, array.flatten() + 1).view(array.shape))
+    return torch.searchsorted(places[1:], torch.arange(capacity, dtype=torch.int32, device=device))
 
 
 def gather_rows(table: Tensor, rows: Tensor, block: Tensor) -> Tensor:

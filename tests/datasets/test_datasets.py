@@ -49,7 +49,9 @@ def served(tmp_path, monkeypatch):
 @pytest.fixture
 def tiny_yelp(served, monkeypatch):
     with zipfile.ZipFile(archive := served / "Yelp.zip", "w") as file:
-        file.writestr("Yelp/user_business_star_time.txt", "1 7 2.0 2015-04-15 05:21:16\r\n2 7 4.0 2017-01-14 21:56:57\r\n")
+        file.writestr(
+            "Yelp/user_business_star_time.txt", "1 7 2.0 2015-04-15 05:21:16\r\n2 7 4.0 2017-01-14 21:56:57\r\n"
+        )
     checksum = hashlib.sha256(archive.read_bytes()).hexdigest()
     monkeypatch.setitem(thine.PUBLISHED, "yelp", thine.PUBLISHED["yelp"]._replace(sha256=checksum))
     return archive

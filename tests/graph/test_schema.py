@@ -43,7 +43,9 @@ def test_a_path_that_does_not_chain_names_the_step_and_both_types():
         schema.path("works_at/^works_at/makes")
 
 
-@pytest.mark.parametrize("text", ["", "/", "writes/", "^^writes", "a:b", "<writes", "AXA", "wrote", "cites/" * 40 + "cites"])
+@pytest.mark.parametrize(
+    "text", ["", "/", "writes/", "^^writes", "a:b", "<writes", "AXA", "wrote", "cites/" * 40 + "cites"]
+)
 def test_bad_paths(text):
     with pytest.raises(InputError):
         ACADEMIC.path(text)

@@ -12,7 +12,11 @@ def example(dim, device, rows=40, batch=150, instances=5, edges=3):
     lengths = torch.randint(edges + 1, (batch, instances))
     nodes = torch.randint(1, rows, (batch, instances, edges + 1))
     nodes[(torch.arange(edges + 1) > lengths[..., None]) | (lengths[..., None] == 0)] = -1
-    history = (nodes.int(), torch.rand(batch, instances, edges) * 2, torch.randint(2, lengths.shape).where(lengths > 0, -1).int())
+    history = (
+        nodes.int(),
+        torch.rand(batch, instances, edges) * 2,
+        torch.randint(2, lengths.shape).where(lengths > 0, -1).int(),
+    )
     candidates = torch.randint(rows, (batch, 4))
     pairs = torch.randint(1, rows, (batch,)).int(), candidates.where(candidates > 0, -1).int()
     return (

@@ -17,7 +17,16 @@ from dhgeep.training.table import Table
 def past_times(graph, before):
     """For each node, the times of its events over all relations, latest first."""
     return [
-        sorted((e[0] for step in graph.schema.steps if step.start == kind for e in reference.row(graph, step, node) if e[0] < before), reverse=True)
+        sorted(
+            (
+                e[0]
+                for step in graph.schema.steps
+                if step.start == kind
+                for e in reference.row(graph, step, node)
+                if e[0] < before
+            ),
+            reverse=True,
+        )
         for kind, count in graph.counts.items()
         for node in range(count)
     ]
@@ -60,8 +69,8 @@ def test_localise(ids, device):
 
 
 def test_a_rows_first_values_do_not_depend_on_the_size_of_the_table(device):
-    small, large = (initial_rows(rows, 50, 0.5, 3, device) for rows in (10, 2000))
-    assert torch.equal(small, large[:10])
+    small, large = (initial_rows(rows, 50, 0.5, 3, device) for rows in (range(5, 10), range(2000)))
+    assert torch.equal(small, large[5:10])
     assert large.std().item() == pytest.approx(0.5 / 3**0.5, rel=0.02)
 
 
@@ -81,7 +90,9 @@ def test_adam_on_rows_is_sparse_adam(device):
 
 @given(st.integers(1, 300), st.integers(1, 20))
 def test_top_columns_is_a_stable_sort_without_the_barred(width, k):
-    scores = torch.randint(-1, 30, (4, width), generator=torch.Generator().manual_seed(width)).float().clamp(min=0).log()
+    scores = (
+        torch.randint(-1, 30, (4, width), generator=torch.Generator().manual_seed(width)).float().clamp(min=0).log()
+    )
     ordered = scores.sort(descending=True, stable=True)
     expected = ordered.indices.where(ordered.values > -torch.inf, -1)[:, :k]
     assert top_columns(scores, min(k, width)).tolist() == expected.tolist()

@@ -1,0 +1,123 @@
+#include "reach/reach.h"
+
+#include <array>
+
+#include "index/arrays.h"
+
+namespace dhgeep {
+namespace {
+
+// An old event keeps this weight, so that products along a path stay clear of subnormal numbers.
+constexpr float kLeastWeight = 0x1p-20f;
+
+using TieArrays = std::tuple<Ints, Floats, Ints, Floats>;
+
+Ties view(const Launch& launch, const IndexArrays& index, const TieArrays& arrays) {
+  const auto& [sizes, totals, neighbours, weights] = arrays;
+  const int64_t rows = index.row_starts.size() - 1, entries = index.entries.extent(0);
+  return {sizes.view("sizes", launch, {rows}), totals.view("totals", launch, {rows, kScales}),
+          neighbours.view("neighbours", launch, {entries}), weights.view("weights", launch, {entries, kScales})};
+}
+
+// Fills one arc's rows from its events before `before`, as they weigh at `now`.
+void build_ties(const Launch& launch, const IndexArrays& arrays, const TieArrays& tie_arrays, int64_t arc_number,
+                int64_t before, int64_t now, std::array<double, kScales - 1> half_lives) {
+  require(!launch.on_gpu(), "ties are built on the CPU");
+  const Index index = arrays.view(launch);
+  const Ties ties = view(launch, arrays, tie_arrays);
+  require(arc_number >= 0 && arc_number < index.arc_count, "no such arc");
+  const Arc arc = index.arcs[arc_number];
+  std::array<float, kScales> rates{};
+  for (int s = 1; s < kScales; ++s) {
+    require(half_lives[s - 1] > 0, "a half-life must be positive");
+    rates[s] = static_cast<float>(std::log(2.0) * half_lives[0] / half_lives[s - 1]);
+  }
+
+  struct Tie {
+    int32_t neighbour;
+    std::array<float, kScales> weight;
+  };
+  for_pieces(arc.source_count, 512, launch, [&](int64_t begin, int64_t end) {
+    std::vector<int32_t> memory;
+    std::vector<Tie> row;
+    std::vector<uint64_t> order;
+    for (int64_t i = begin; i < end; ++i) {
+      const Span past = index.past(index.row(arc, arc.first_source + i), before);
+      Arena needed{nullptr, 0};
+      NodeMap{needed, past.size()};
+      if (memory.size() < static_cast<size_t>(needed.used)) memory.resize(needed.used);
+      Arena arena{memory.data(), 0};
+      NodeMap map(arena, past.size());
+      map.reset(past.size());
+      row.clear();
+      std::array<float, kScales> total{};
+      for (int32_t slot = past.begin; slot < past.end; ++slot) {
+        const Entry& entry = index.entries[slot];
+        const size_t number = map.add(entry.neighbour);
+        if (number == row.size()) row.push_back({entry.neighbour, {}});
+        const float elapsed = age(entry.time, std::max(now, entry.time), half_lives[0]);
+        for (int s = 0; s < kScales; ++s) {
+          const float weight = std::max(fade(rates[s] * elapsed), kLeastWeight);
+          row[number].weight[s] += weight;
+          total[s] += weight;
+        }
+      }
+      order.clear();
+      for (const Tie& tie : row) order.push_back(rank_key(tie.weight[1] + tie.weight[2], order.size()));
+      std::sort(order.rbegin(), order.rend());
+      for (size_t place = 0; place < row.size(); ++place) {
+        const Tie& tie = row[number_in(order[place])];
+        ties.neighbours[past.begin + place] = tie.neighbour;
+        std::copy(tie.weight.begin(), tie.weight.end(), ties.weights + (past.begin + place) * kScales);
+      }
+      ties.sizes[arc.first_row + i] = static_cast<int32_t>(row.size());
+      std::copy(total.begin(), total.end(), ties.totals + (arc.first_row + i) * kScales);
+    }
+  });
+}
+
+// The int32 words that one worker needs.
+int64_t reach_scratch(int32_t budget, int32_t frontier, int32_t depth, int32_t paths, int32_t pool) {
+  require(frontier >= 1 && frontier <= budget && budget <= 1 << 16 && frontier <= 1 << 12, "bad frontier or budget");
+  require(depth >= 1 && depth <= kMaxDepth && paths >= 1 && paths <= kMaxPaths, "too many or too long meta-paths");
+  require(pool >= 0 && pool <= 1 << 24, "the pool is too large");
+  Arena arena{nullptr, 0};
+  ReachScratch(arena, {budget, frontier, depth, paths, pool});
+  return arena.used;
+}
+
+void reach(const Launch& launch, const IndexArrays& arrays, const TieArrays& ties, Ints trie, int32_t depth,
+           int32_t budget, int32_t frontier, int32_t repeats, Ints sources, Ints given, Ints scratch, Ints candidates,
+           Floats mass) {
+  const int64_t batch = sources.size(), workers = scratch.extent(0);
+  const auto pool = static_cast<int32_t>(mass.extent(1)), paths = static_cast<int32_t>(mass.extent(2));
+  const int64_t scratch_size = reach_scratch(budget, frontier, depth, paths, pool);
+  require(workers > 0 && repeats >= 0 && given.extent(1) <= pool, "reach needs a worker, and room for the given");
+  const Reach item{arrays.view(launch),
+                   view(launch, arrays, ties),
+                   reinterpret_cast<const Branch*>(trie.view("trie", launch, {kAny, 3})),
+                   trie.extent(0),
+                   {budget, frontier, depth, paths, pool},
+                   repeats,
+                   batch,
+                   given.extent(1),
+                   workers,
+                   scratch_size,
+                   sources.view("sources", launch, {batch}),
+                   given.view("given", launch, {batch, kAny}),
+                   scratch.view("scratch", launch, {workers, scratch_size}),
+                   candidates.view("candidates", launch, {batch, pool}),
+                   reinterpret_cast<Mass*>(mass.view("mass", launch, {batch, pool, paths, kChannels}))};
+  for_each(item, std::min(workers, batch), 1, launch);
+}
+
+}  // namespace
+
+void bind_reach(py::module_& module) {
+  module.attr("LEAST_WEIGHT") = kLeastWeight;
+  define(module, "build_ties", build_ties);
+  define(module, "reach_scratch", reach_scratch);
+  define(module, "reach", reach);
+}
+
+}  // namespace dhgeep

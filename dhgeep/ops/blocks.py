@@ -1,0 +1,58 @@
+"""DGL blocks that hold only the past, so that a GNN can pass messages without seeing the future."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from dhgeep.graph.backend import dgl
+from dhgeep.graph.schema import Step
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.graph.times import Time, to_tick
+from dhgeep.native import derive_seed
+from dhgeep.ops.arguments import Nodes, check_output, node_numbers, within
+from dhgeep.ops.walk import walk
+
+
+def _edge_type(step: Step) -> tuple[str, str, str]:
+    return step.start, "^" * step.reverse + step.relation.name, step.end
+
+
+def message_types(graph: TemporalGraph) -> list[tuple[str, str, str]]:
+    """The edge types of the blocks: each relation, and its reverse as ^name."""
+    return [_edge_type(step) for step in graph.schema.steps]
+
+
+def past_blocks(
+    graph: TemporalGraph, nodes: Mapping[str, Nodes], before: Time, fanouts: Sequence[int] = (10,), seed: int = 0
+) -> list[Any]:
+    """A block for each layer, input first, with edges strictly before `before`; the last one's outputs are `nodes`.
+
+    A node draws `fanout` edges of each type, and keeps the distinct ones. `dgl.NID` and `dgl.EID` are those of
+    `graph.dgl`.
+    """
+    tick = to_tick(graph.clock, before)
+    for node_type in nodes:
+        graph.schema.check_type(node_type)
+    outputs = {kind: node_numbers(graph, kind, nodes.get(kind, [])).cpu() for kind in graph.counts}
+    blocks: list[Any] = []
+    for layer, fanout in enumerate(reversed(fanouts)):
+        ends, edge_ids = {}, {}
+        for arc, step in enumerate(graph.schema.steps):
+            check_output(len(outputs[step.start]) * within("a fanout", fanout, 1, 10_000))
+            starts, drawn = (
+                outputs[step.start].repeat(fanout),
+                torch.empty((len(outputs[step.start]) * fanout, 1), dtype=torch.int64),
+            )
+            bounds = torch.full_like(starts, tick)
+            walks = walk(graph.index(), [arc], starts, bounds, 1, derive_seed(seed, layer, arc), edge_ids=drawn)
+            ids, places = drawn[:, 0].unique(return_inverse=True)
+            distinct = walks.new_empty((len(ids), 2)).index_copy_(0, places, walks)[ids >= 0]
+            inward = _edge_type(step.flipped())
+            ends[inward], edge_ids[inward] = (distinct[:, 1].contiguous(), distinct[:, 0].contiguous()), ids[ids >= 0]
+        block = dgl.to_block(dgl.heterograph(ends, graph.counts), outputs)
+        for edge_type, ids in edge_ids.items():
+            block.edges[edge_type].data[dgl.EID] = ids[block.edges[edge_type].data[dgl.EID]]
+        outputs = {kind: block.srcnodes[kind].data[dgl.NID] for kind in graph.counts}
+        blocks.insert(0, block)
+    return blocks
