@@ -1,9 +1,12 @@
 """All that a fit leaves behind, and that a saved model holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
+from dhgeep.forecasting.fit import Trained
 from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
@@ -20,7 +23,24 @@ class Fitted:
     axis: TimeAxis
     weights: dict[str, Tensor]
     curve: list[Epoch]
+    forecasters: dict[Path, Trained]
 
     @property
     def embeddings(self) -> Tensor:
         return self.weights["embeddings"]
+
+    def came_from(
+        self, graph: TemporalGraph, settings: Settings, metapaths: Sequence[Path], targets: Sequence[Path]
+    ) -> bool:
+        return identity(graph, settings, metapaths, targets) == identity(
+            self.graph, self.settings, self.metapaths, self.targets
+        )
+
+
+def identity(
+    graph: TemporalGraph, settings: Settings, metapaths: Sequence[Path], targets: Sequence[Path]
+) -> dict[str, Any]:
+    """What must be the same for one run to continue another."""
+    paths = {"metapaths": metapaths or graph.metapaths, "targets": targets}
+    spelled = {name: list(map(graph.schema.spell, own)) for name, own in paths.items()}
+    return {"the data": graph.checksum()} | spelled | settings.model_dump()

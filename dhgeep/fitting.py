@@ -1,23 +1,35 @@
-"""One fit, from a graph to a Fitted."""
+"""One fit, from a graph to a Fitted: the embeddings stage by stage, and each target's forecaster alongside."""
 
 import logging
+import pathlib
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from dhgeep.errors import InputError, listed
-from dhgeep.fitted import Fitted
+from dhgeep.fitted import Fitted, identity
+from dhgeep.forecasting.examples import Examples
+from dhgeep.forecasting.fit import ForecasterFit, Trained
+from dhgeep.forecasting.plan import forecast_obstacle
 from dhgeep.graph.axis import TimeAxis
+from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Path
 from dhgeep.graph.split import cut_at_share
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.settings import Settings
+from dhgeep.training.checkpoint import Checkpoints
+from dhgeep.training.group import Group
 from dhgeep.training.schedule import Observer, Schedule, Validation
-from dhgeep.training.trainer import Trainer
+from dhgeep.training.trainer import SHARDED, Trainer
 from dhgeep.training.validation import SliceValidation, stand_in_targets
 
 log = logging.getLogger("dhgeep")
+
+MOST_STAGES = 4  # before the last
+EARLIEST_STAGE = 0.6  # as a share of the events: an embedding begun on fewer ends up worse
 
 
 class Fit:
@@ -28,41 +40,93 @@ class Fit:
         metapaths: Sequence[Path],
         targets: Sequence[Path],
         device: torch.device,
-        validate: Validation | None = None,
-        intensity: HawkesIntensity | None = None,
+        group: Group,
+        forecaster: bool,
+        validate: Validation | None,
+        intensity: HawkesIntensity | None,
     ) -> None:
         if graph.num_events == 0:
             raise InputError("there are no events to train on")
         if unused := [graph.schema.name(r) for r, edges in graph.edges.items() if len(edges.src) == 0]:
             log.warning("no events to train on for %s", listed(unused))
-        self.graph, self.settings = graph, settings
+        self.graph, self.settings, self.group = graph, settings, group
         self.metapaths, self.targets = list(metapaths or graph.metapaths), list(targets)
-        ticks = graph.ticks()
-        self.axis = TimeAxis.fit(
-            ticks, None if settings.step_width is None else graph.clock.duration(settings.step_width)
-        )
-        ends = [graph.end]
-        if validate is None and settings.validation:
-            cut = cut_at_share(ticks, 1 - settings.validation)
-            for paths in (self.targets, stand_in_targets(graph, self.metapaths)):
-                if cut is not None and (
-                    validate := SliceValidation(graph, paths, cut, graph.end, settings.seed) or None
-                ):
-                    ends = [cut, graph.end]
-                    break
+        self.axis = TimeAxis.of(graph, settings.step_width)
+        group.share_index(graph)
+
+        self.forecasts: list[ForecasterFit] = []  # on the leader alone
+        self.trained: dict[Path, Trained] = {}
+        stops_early = validate is None and settings.validation > 0
+        for target in self.targets if forecaster and group.leads else ():
+            if obstacle := forecast_obstacle(graph, target):
+                log.warning(obstacle)
             else:
-                log.info("too few later links between known nodes to validate on, so training does not stop early")
-        self.schedule = Schedule(Trainer(graph, self.metapaths, self.axis, settings, device, intensity), ends, validate)
-
-    def run(self, observe: Observer) -> None:
-        for stage in range(len(self.schedule.ends)):
-            for _ in self.schedule.run(stage, observe):
-                pass
-
-    def result(self) -> Fitted | None:
-        """The last good state, also of a fit that was cut short; None before the first epoch ends."""
-        if not self.schedule.good:
-            return None
-        return Fitted(
-            self.settings, self.graph, self.metapaths, self.targets, self.axis, self.schedule.good, self.schedule.curve
+                self.forecasts.append(ForecasterFit(graph, target, self.metapaths, settings.seed, device, stops_early))
+        ends = [graph.end]
+        if stops_early:
+            ends, validate = self._stages(group.everyones([o.start for fit in self.forecasts for o in fit.origins])[0])
+        self.schedule = Schedule(
+            Trainer(graph, self.metapaths, self.axis, settings, device, intensity, group), ends, validate
         )
+
+    def _stages(self, origins: list[int]) -> tuple[list[int], Validation | None]:
+        """An embedding is evidence only for links that it was not trained on, so training pauses at origins."""
+        ticks = self.graph.ticks()
+        earliest = cut_at_share(ticks, EARLIEST_STAGE) or 0
+        cuts = sorted({origin for origin in origins if origin >= earliest} or {max(origins)}) if origins else []
+        if cuts:
+            cuts = [cuts[i] for i in np.unique(np.linspace(0, len(cuts) - 1, MOST_STAGES).round().astype(int))]
+            later = ticks[ticks >= cuts[0]]
+            slice_end = cut_at_share(later, self.settings.validation * len(ticks) / len(later)) or self.graph.end
+        elif (cut := cut_at_share(ticks, 1 - self.settings.validation)) is not None:
+            cuts, slice_end = [cut], self.graph.end
+        for paths in (self.targets, stand_in_targets(self.graph, self.metapaths)) if cuts else ():
+            if validate := SliceValidation(self.graph, paths, cuts[0], slice_end, self.settings.seed):
+                return [*cuts, self.graph.end], validate
+        log.info("too few later links between known nodes to validate on, so training does not stop early")
+        return [*(cuts if origins else []), self.graph.end], None
+
+    def run(self, observe: Observer, folder: pathlib.Path | None, resume: bool, every: float) -> None:
+        checkpoints, ends, trainer = None, self.schedule.ends, self.schedule.trainer
+        if folder is not None:
+            checkpoints = Checkpoints(
+                folder, self.schedule, identity(self.graph, self.settings, self.metapaths, self.targets), every
+            )
+            self._restore_examples(checkpoints.start(resume))
+        curve = self.schedule.curve
+        if curve:
+            log.info("resuming after epoch %s", len(curve))
+        for stage in range(curve[-1].stage if curve else 0, len(ends)):
+            for _ in self.schedule.run(stage, observe):
+                if checkpoints and checkpoints.is_due():
+                    checkpoints.save(self._examples())
+            if stage + 1 < len(ends) and self.group.everyones(bool(self.forecasts))[0]:
+                embeddings = self.group.whole(trainer.embeddings.values, self.graph.num_nodes)
+                for fit in self.forecasts:
+                    fit.collect(ends[stage], ends[stage + 1], embeddings)
+                del embeddings
+        trainer.release()
+        for fit in self.forecasts:
+            fit.collect(-LIMIT, ends[0], None)
+            self.trained[fit.plan.target] = fit.finish(observe)
+
+    def _examples(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{name}": field
+            for number, fit in enumerate(self.forecasts)
+            if fit.examples
+            for name, field in fit.joined_examples()._asdict().items()
+        }
+
+    def _restore_examples(self, saved: dict[str, Tensor]) -> None:
+        for number, fit in enumerate(self.forecasts):
+            if f"{number}.pair" in saved:
+                fit.examples = [Examples(*(saved[f"{number}.{name}"] for name in Examples._fields))]
+
+    def result(self, weights: dict[str, Tensor]) -> Fitted | None:
+        """On the leader; None on other ranks, and without weights."""
+        weights = {n: self.group.whole(w, self.graph.num_nodes) if n in SHARDED else w for n, w in weights.items()}
+        if not weights or not self.group.leads:
+            return None
+        curve = self.schedule.curve
+        return Fitted(self.settings, self.graph, self.metapaths, self.targets, self.axis, weights, curve, self.trained)

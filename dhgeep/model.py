@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import pathlib
 from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from dhgeep.errors import DhgeepError, DivergenceError, InputError
+from dhgeep.errors import DhgeepError, DivergenceError, EmptyError, InputError
 from dhgeep.fitted import Fitted
 from dhgeep.fitting import Fit
+from dhgeep.forecasting.explain import explain
+from dhgeep.graph.rows import read_text_columns
 from dhgeep.graph.schema import Path, PathLike
+from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import Ids, TemporalGraph
+from dhgeep.graph.times import Time, to_tick
 from dhgeep.native import choose_device
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.arguments import within
-from dhgeep.ranking import Distance, Ranking
+from dhgeep.prediction import Predictor
+from dhgeep.ranking import Scorer
 from dhgeep.settings import Settings
 from dhgeep.storage import saved
 from dhgeep.storage.export import export
+from dhgeep.training.group import ALONE, Group
 from dhgeep.training.schedule import Observer, Validation
+from dhgeep.updating import updated
+
+if TYPE_CHECKING:
+    from dhgeep.dynamics.outlook import Outlook
 
 File = str | os.PathLike[str]
+
+log = logging.getLogger("dhgeep")
 
 
 class DHGEEP:
@@ -36,7 +48,7 @@ class DHGEEP:
         self.settings = Settings.of(preset, **settings)
         self.device = choose_device(device)
         self._fitted: Fitted | None = None
-        self._rankings: dict[Path, Ranking] = {}
+        self._predictors: dict[Path, Predictor] = {}
 
     @property
     def is_fitted(self) -> bool:
@@ -53,7 +65,7 @@ class DHGEEP:
         return self.fitted.graph
 
     def _adopt(self, fitted: Fitted | None) -> DHGEEP:
-        self._fitted, self._rankings = fitted, {}
+        self._fitted, self._predictors = fitted, {}
         return self
 
     def fit(
@@ -62,25 +74,52 @@ class DHGEEP:
         targets: Sequence[PathLike] | str = (),
         *,
         metapaths: Sequence[PathLike] | str = (),
-        progress: Observer = lambda progress: None,
+        forecaster: bool = True,
         validate: Validation | None = None,
         intensity: HawkesIntensity | None = None,
+        checkpoints: File | None = None,
+        checkpoint_every: float = 10,
+        resume: bool = False,
+        group: Group = ALONE,
+        progress: Observer = lambda progress: None,
     ) -> DHGEEP:
-        """Trains from the start. `targets` are the paths that will be predicted.
+        """Trains the embeddings, and unless `forecaster` is False a forecaster for each of the `targets`.
 
-        `validate` replaces the figure that training stops on. If training diverges or is interrupted, a model
-        that was trained before stays as it was, and one that was not keeps the last good epoch.
+        `validate` replaces the figure that training stops on. `checkpoints` is a folder, written at the end of an
+        epoch every so many seconds. In a `group`, the leader ends up with the model.
+
+        If training diverges or is interrupted, a model that was trained before stays as it was, and one that
+        was not keeps its last good epoch.
         """
         if not isinstance(graph, TemporalGraph):
             raise InputError(f"fit takes a TemporalGraph, got {type(graph).__name__}: see its from_events and from_dgl")
+        if resume and checkpoints is None:
+            raise InputError("resume needs the folder of the checkpoints")
         paths = graph.schema.paths
-        fit = Fit(graph, self.settings, paths(metapaths), paths(targets), self.device, validate, intensity)
+        fit = Fit(
+            graph, self.settings, paths(metapaths), paths(targets), self.device, group, forecaster, validate, intensity
+        )
         try:
-            fit.run(progress)
-        except (DivergenceError, KeyboardInterrupt):
-            self._adopt(self._fitted or fit.result())
+            fit.run(progress, None if checkpoints is None else pathlib.Path(checkpoints), resume, checkpoint_every)
+        except DivergenceError:
+            self._adopt(self._fitted or fit.result(fit.schedule.good))
             raise
-        return self._adopt(fit.result())
+        except KeyboardInterrupt:
+            if group.size == 1:  # other ranks may have stopped elsewhere
+                self._adopt(self._fitted or fit.result(fit.schedule.good or fit.schedule.trainer.weights()))
+            raise
+        return self._adopt(fit.result(fit.schedule.good))
+
+    def update(self, events: TableSource | TemporalGraph, *, overlap: bool = True) -> DHGEEP:
+        """Takes in more events and their new nodes. A table is read like those that the model was trained on.
+
+        With `overlap`, events that the model already holds are not counted again. A failure changes nothing.
+        """
+        try:
+            more = events if isinstance(events, TemporalGraph) else TemporalGraph.like(self.graph, events)
+        except EmptyError:
+            return self
+        return self._adopt(updated(self.fitted, more, overlap))
 
     @overload
     def embeddings(self) -> dict[str, Tensor]: ...
@@ -94,32 +133,77 @@ class DHGEEP:
         table = self.fitted.embeddings[self.graph.rows[node_type]]
         return table.clone() if ids is None else table[self.graph.numbers(node_type, ids)]
 
-    def predict(self, target: PathLike, sources: Ids | None = None, **options: Any) -> pd.DataFrame:
-        """The likeliest partners of each source, as src, rank, dst_type, dst, score. See `predict_batches`."""
-        return pd.concat(self.predict_batches(target, sources, **options), ignore_index=True)
+    def _predictor(self, target: PathLike | None, at: Time | None = None) -> Predictor:
+        graph = self.graph
+        path = graph.only_target(self.fitted.targets) if target is None else graph.schema.path(target)
+        tick = None if at is None else to_tick(graph.clock, at)
+        if tick is not None and tick < graph.last:
+            raise InputError(
+                f"the model knows events up to {graph.clock.show_one(graph.last)}, after {at}: train with --until"
+            )
+        if path not in self._predictors or self._predictors[path].at != tick:
+            self._predictors[path] = Predictor(self.fitted, path, tick)
+        return self._predictors[path]
+
+    def scorer(self, target: PathLike, name: str = "forecaster") -> Scorer:
+        """Scores by node numbers, for evaluation."""
+        return self._predictor(target).scorer(name)
+
+    def predict(self, target: PathLike | None = None, sources: Ids | None = None, **options: Any) -> pd.DataFrame:
+        """Each source's likeliest partners, as src, rank, dst_type, dst and score. See `predict_batches`."""
+        batches = list(self.predict_batches(target, sources, **options))
+        return batches[0] if len(batches) == 1 else pd.concat(batches, ignore_index=True)
 
     def predict_batches(
         self,
-        target: PathLike,
+        target: PathLike | None = None,
         sources: Ids | None = None,
         *,
         top: int = 10,
         new_only: bool = False,
-        scorer: str = "distance",
+        scorer: str = "forecaster",
+        at: Time | None = None,
+        candidates: Ids | None = None,
+        horizon: float | str | None = None,
+        unknown: str = "error",
+        group: Group = ALONE,
     ) -> Iterator[pd.DataFrame]:
-        """As `predict`, in bounded memory. By default every node of the target's first type is a source."""
-        path = self.graph.schema.path(target)
-        if scorer != "distance":
-            raise InputError(f"scorer must be distance, got {scorer!r}")
-        ranking = self._rankings.setdefault(path, Ranking(self.graph, path))
-        numbers = (
-            np.arange(self.graph.counts[ranking.src_type])
-            if sources is None
-            else pd.unique(self.graph.numbers(ranking.src_type, sources))
+        """As `predict`, in bounded memory. By default every node of the target's first type is a source.
+
+        `horizon` adds the columns probability and median_wait. With `unknown="popular"`, a source that the model
+        has not seen gets the popular choices, and the column basis says so.
+        """
+        return self._predictor(target, at).rank(sources, top, new_only, scorer, candidates, horizon, unknown, group)
+
+    def score(
+        self,
+        target: PathLike | None,
+        pairs: TableSource,
+        *,
+        scorer: str = "forecaster",
+        at: Time | None = None,
+        horizon: float | str | None = None,
+    ) -> pd.DataFrame:
+        """The score of each row of a table with the columns src and dst, in its order."""
+        ids = read_text_columns(pairs, ["src", "dst"])
+        return self._predictor(target, at).score(ids.src, ids.dst, scorer=scorer, horizon=horizon)
+
+    def explain(
+        self, src: str | int, dst: str | int, target: PathLike | None = None, *, top: int = 5, at: Time | None = None
+    ) -> pd.DataFrame:
+        """The past paths from `src` to `dst` that the forecaster's score rests on, with its `fall` without each."""
+        predictor = self._predictor(target, at)
+        (source,), (candidate,) = (
+            self.graph.numbers(predictor.src_type, src),
+            self.graph.numbers(predictor.dst_type, dst),
         )
-        return ranking.batches(
-            Distance(self.graph, self.fitted.embeddings, path), numbers, within("top", top, 1, 2**31 - 1), new_only
-        )
+        return explain(predictor.forecaster, source, candidate, within("top", top, 1, 10_000))
+
+    def forecast(self, horizon: float | str) -> Outlook:
+        """Each node's expected events within the horizon, and each relation's growth with an interval."""
+        from dhgeep.dynamics.outlook import outlook  # scikit-learn is slow to import
+
+        return outlook(self.fitted, self.graph.clock.duration(horizon))
 
     def export(self, file: File) -> None:
         """Writes the embeddings as .parquet, as word2vec text (.txt, .vec) or for NumPy (.npz, .npy)."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from dhgeep import datasets
 from dhgeep.errors import InputError, listed
 from dhgeep.graph.columns import Columns
+from dhgeep.graph.schema import PathLike
 from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import TemporalGraph
 
@@ -21,7 +23,7 @@ else:
 
 class Data(NamedTuple):
     graph: TemporalGraph
-    targets: list[str]
+    targets: Sequence[PathLike]
     settings: dict[str, Any]  # arguments for DHGEEP
 
 

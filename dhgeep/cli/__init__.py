@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from dhgeep.cli import predict, train
+from dhgeep.cli import evaluate, inspect, predict, train
 from dhgeep.cli.terminal import say, show_notices
 from dhgeep.errors import DhgeepError
 
@@ -14,7 +14,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (train.train, predict.predict, predict.export, predict.info):
+for command in (
+    train.train,
+    predict.predict,
+    predict.explain,
+    predict.forecast,
+    train.update,
+    evaluate.evaluate,
+    evaluate.reproduce,
+    predict.report,
+    predict.export,
+    inspect.inspect,
+    inspect.info,
+):
     app.command()(command)
 
 
@@ -32,7 +44,7 @@ def run(arguments: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (DhgeepError, OSError) as error:
-        say(f"error: {error}")
+        say(f"error: {error}", every_host=True)
     except MemoryError:
         say("error: out of memory")
     return 1

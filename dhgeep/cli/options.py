@@ -17,16 +17,25 @@ Command = Callable[..., None]
 
 Data = Annotated[str, typer.Argument(help="An event table, a TOML file, or one of aminer, dblp, yelp, demo.")]
 Model = Annotated[Path, typer.Argument(help="A model's folder.")]
-Target = Annotated[str, typer.Option(help="The path to predict, such as writes/^writes.")]
+Target = Annotated[str | None, typer.Option(help="The path to predict, such as writes/^writes, if there is a choice.")]
+At = Annotated[str | None, typer.Option(help="The time to predict from; by default just after the last event.")]
 Metapaths = Annotated[
     list[str] | None, typer.Option(help="A meta-path to learn from; by default the data's or the schema's.")
 ]
 Preset = Annotated[str | None, typer.Option(help="paper or thine: the settings of the paper, or of its baseline.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Out = Annotated[Path | None, typer.Option(help="A .csv, .tsv or .parquet file; by default CSV on standard output.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Exact = Annotated[
     bool, typer.Option("--exact", help="Write ids such as =1+1 as they are, even if a spreadsheet would run them.")
 ]
+
+
+def model_arguments(
+    described: dict[str, Any], preset: str | None, device: str, given: dict[str, Any]
+) -> dict[str, Any]:
+    """The command line's settings win over those of a TOML file."""
+    return described | ({"preset": preset} if preset else {}) | given | {"device": device}
 
 
 def options_from(

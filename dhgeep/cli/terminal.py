@@ -1,23 +1,37 @@
-"""Notices and progress. They go to standard error, which leaves standard output to the results."""
+"""What people read. Notices and progress go to standard error, which leaves standard output to the results."""
 
 import logging
+import os
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import rich.progress
+from rich import box
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from dhgeep.training.schedule import Observer, Progress
 
 SECONDS_BETWEEN_LINES = 5
 
 
-def say(message: str) -> None:
-    print(" ".join(message.splitlines()), file=sys.stderr)
+def _is_heard(every_host: bool = False) -> bool:
+    """Under torchrun only rank 0 prints, except for errors, which one host may have alone."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["LOCAL_RANK" if every_host else "RANK"] == "0"
+
+
+def say(message: str, every_host: bool = False) -> None:
+    if _is_heard(every_host):
+        print(" ".join(message.splitlines()), file=sys.stderr)
 
 
 class _Notices(logging.Handler):
@@ -46,7 +60,7 @@ def progress_bar() -> Iterator["Observer"]:
         rich.progress.TextColumn("{task.fields[figures]}"),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
+        disable=not (console.is_terminal and _is_heard()),
     )
     task, started = bar.add_task("starting", total=1, figures=""), time.monotonic()
     printed, validation, fresh_at = started, "", (started, 0.0)
@@ -69,3 +83,22 @@ def progress_bar() -> Iterator["Observer"]:
 
     with bar:
         yield observe
+
+
+def wrap(text: str) -> None:
+    print(textwrap.fill(text, min(100, shutil.get_terminal_size().columns)))
+
+
+def print_table(frame: "pd.DataFrame", title: str) -> None:
+    """For people, on standard output. No cell is cut short or read as markup."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name, column in frame.items():
+        table.add_column(Text(str(name)), justify="right" if column.dtype.kind in "iuf" else "left")
+    for row in frame.itertuples(index=False):
+        table.add_row(
+            *(
+                Text(f"{cell:.2f}" if isinstance(cell, float) else f"{cell:,}" if isinstance(cell, int) else str(cell))
+                for cell in row
+            )
+        )
+    Console(width=10_000).print(Text(f"\n{title}", style="bold"), table, "")

@@ -1,15 +1,19 @@
 """The commands that write a model."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import dhgeep
-from dhgeep.cli.options import Data, Device, Metapaths, Preset, with_columns, with_settings
+from dhgeep.cli.options import Data, Device, Metapaths, Model, Preset, model_arguments, with_columns, with_settings
 from dhgeep.cli.terminal import progress_bar, say
-from dhgeep.errors import DivergenceError
+from dhgeep.errors import DivergenceError, InputError
+
+if TYPE_CHECKING:
+    from dhgeep.fitted import Fitted
 
 
 @with_settings
@@ -17,40 +21,90 @@ from dhgeep.errors import DivergenceError
 def train(
     data: Data,
     out: Annotated[Path, typer.Option(help="The folder for the model.")] = Path("model"),
-    target: Annotated[
-        list[str] | None, typer.Option(help="A path that will be predicted, such as writes/^writes.")
-    ] = None,
+    target: Annotated[list[str] | None, typer.Option(help="A path to forecast, such as writes/^writes.")] = None,
     metapath: Metapaths = None,
     until: Annotated[str | None, typer.Option(help="Leave out the events later than this time.")] = None,
     preset: Preset = None,
     device: Device = "auto",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in --out.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the training that was cut short there.")] = False,
+    checkpoint_every: Annotated[float, typer.Option(min=0, help="Seconds between checkpoints.")] = 10,
     *,
     columns: dict[str, Any],
     settings: dict[str, Any],
 ) -> None:
     """Train a model on events."""
-    from dhgeep.storage.folder import check_destination, is_model
+    from dhgeep.storage.folder import CHECKPOINTS, check_destination, has_checkpoints, is_model
+    from dhgeep.training.checkpoint import remove_checkpoints
+    from dhgeep.training.group import launched, was_restarted
 
-    started = time.monotonic()
-    check_destination(out, overwrite)
-    graph, targets, described = dhgeep.load_data(data, **columns)
-    model = dhgeep.DHGEEP(device=device, **described | ({"preset": preset} if preset else {}) | settings)
-    graph = graph if until is None else graph.until(until)
-    try:
-        with progress_bar() as progress:
-            model.fit(graph, target or targets, metapaths=metapath or (), progress=progress)
-    except (DivergenceError, KeyboardInterrupt):
-        if model.is_fitted and not is_model(out):
-            model.save(out)
-            say(f"saved the last good epoch to {out}")
-        raise
-    model.save(out, overwrite=overwrite)
-    figures = [epoch.validation for epoch in model.fitted.curve if epoch.validation is not None]
-    outcome = f"{len(model.fitted.curve)} epochs"
-    if figures:
-        outcome = (
-            f"validation NDCG@10 by distance peaked at {max(figures):.3f} in epoch {figures.index(max(figures)) + 1}"
-        )
-    say(f"trained on {graph.num_events:,} events among {graph.num_nodes:,} nodes; {outcome}")
-    say(f"saved to {out} after {time.monotonic() - started:.0f} s")
+    started, resume = time.monotonic(), resume or was_restarted(out / CHECKPOINTS)
+    with launched(device) as group:
+        group.led(lambda: check_destination(out, overwrite or resume))
+        graph, targets, described = dhgeep.load_data(data, **columns)
+        model = dhgeep.DHGEEP(**model_arguments(described, preset, group.device, settings))
+        graph = graph if until is None else graph.until(until)
+        targets, metapaths = graph.schema.paths(target or targets), graph.schema.paths(metapath or ())
+        if resume and not overwrite and group.led(lambda: is_model(out) and not has_checkpoints(out)):
+            if not dhgeep.DHGEEP.load(out, device="cpu").fitted.came_from(graph, model.settings, metapaths, targets):
+                raise InputError(f"{out} holds a finished model of another run; replace it with --overwrite")
+            say(f"{out} is finished: there is nothing to resume")
+            return
+        try:
+            with progress_bar() as progress:
+                saving = {"checkpoints": out / CHECKPOINTS, "checkpoint_every": checkpoint_every, "resume": resume}
+                model.fit(graph, targets, metapaths=metapaths, group=group, progress=progress, **saving)  # type: ignore[arg-type]
+        except (DivergenceError, KeyboardInterrupt) as error:
+            if model.is_fitted and not is_model(out):
+                model.save(out, overwrite=True)
+                say(f"saved the last good epoch to {out}")
+            if isinstance(error, KeyboardInterrupt):
+                say("interrupted; the same command with --resume goes on from the last checkpoint")
+            elif group.leads:
+                remove_checkpoints(out / CHECKPOINTS)
+                with suppress(OSError):
+                    out.rmdir()  # if nothing was saved
+            raise
+        if group.leads:
+            model.save(out, overwrite=True)
+            remove_checkpoints(out / CHECKPOINTS)
+            _summarise(model.fitted)
+            say(f"saved to {out} after {time.monotonic() - started:.0f} s")
+
+
+def _summarise(fitted: "Fitted") -> None:
+    figures = [epoch.validation for epoch in fitted.curve if epoch.validation is not None]
+    epochs = f"best at epoch {figures.index(max(figures)) + 1}" if figures else f"{len(fitted.curve)} epochs"
+    say(f"embedded {fitted.graph.num_nodes:,} nodes from {fitted.graph.num_events:,} events ({epochs})")
+    for target, (_, _, quality) in fitted.forecasters.items():
+        outcome = "too few links to learn from, so a heuristic ranks"
+        if quality:
+            outcome = "validation NDCG@10 {forecaster:.3f}, against {heuristic:.3f} for the best heuristic".format(
+                **quality
+            )
+        say(f"{fitted.graph.schema.spell(target)}: {outcome}")
+
+
+def update(
+    model: Model,
+    events: Annotated[list[Path], typer.Argument(help="Files laid out like those that the model was trained on.")],
+    out: Annotated[Path | None, typer.Option(help="A new folder; by default the model is updated in place.")] = None,
+    overlap: Annotated[bool, typer.Option(help="Whether the files may repeat events that the model holds.")] = True,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another model in --out.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Take in new events and new nodes, without training again."""
+    from dhgeep.storage.folder import check_destination, sole_writer
+
+    in_place = out is None or out.resolve() == model.resolve()
+    if out and not in_place:
+        check_destination(out, overwrite)
+    with sole_writer(model if in_place else None):
+        loaded = dhgeep.DHGEEP.load(model, device=device)
+        before = loaded.fitted
+        for file in events:
+            loaded.update(file, overlap=overlap)
+        if loaded.fitted is not before or not in_place:
+            loaded.save(out or model, overwrite=in_place or overwrite)
+    added = loaded.graph.num_events - before.graph.num_events, loaded.graph.num_nodes - before.graph.num_nodes
+    say("took in {:,} new events and {:,} new nodes".format(*added))

@@ -36,7 +36,12 @@ class NodeDynamics(nn.Module):
     def state(self, block: Tensor, delta: Tensor, activity: Activity) -> Tensor:
         """h: the node's embedding, the decayed mean of its neighbours', and its recent counts."""
         # A sparse gradient spares a second pass over the whole block.
-        vectors = embedding(activity.nodes.clamp(min=0), block, sparse=block.is_leaf and not block.is_cuda)
+        is_sparse = block.is_leaf and not block.is_cuda
+        vectors = (
+            embedding(activity.nodes.clamp(min=0), block, sparse=True)
+            if is_sparse
+            else take_rows(block, activity.nodes)
+        )
         own, neighbours = vectors.split([1, activity.ages.shape[1]], dim=1)
         rates = take_rows(delta, activity.nodes[:, :1])
         weights = torch.exp(-rates * activity.ages) * (activity.nodes[:, 1:] >= 0) / activity.ages.shape[1]

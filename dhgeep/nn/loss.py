@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, smooth_l1_loss, softplus
 
+from dhgeep.native import seeded
 from dhgeep.nn.dynamics import Activity, GraphDynamics, Growth, NodeDynamics
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.history import Instances
@@ -53,8 +53,7 @@ class JointLoss(nn.Module):
         super().__init__()
         self.epsilon, self.tau = settings.node_dynamics, settings.graph_dynamics
         self.intensity = intensity or HawkesIntensity(metapaths, settings.edges)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.seed)
+        with seeded(settings.seed):
             self.node_dynamics = NodeDynamics(settings.dim)
         self.graph_dynamics = GraphDynamics()
 

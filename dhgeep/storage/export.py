@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dhgeep.errors import InputError, listed
-from dhgeep.storage.files import replacing
+from dhgeep.files import replacing
 
 ROWS_AT_ONCE = 1 << 14
 

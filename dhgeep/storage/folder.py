@@ -7,19 +7,18 @@ import fcntl
 import hashlib
 import json
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from dhgeep.errors import DhgeepError, InputError
-from dhgeep.storage.files import PARTIAL, flush, partial_name, replacing
+from dhgeep.files import MANIFEST, flush, is_data_file, partial_name, replacing
+from dhgeep.training.checkpoint import RUN
 
-MANIFEST = "manifest.json"
 FORMAT = "dhgeep"
 VERSION = 1
-_OURS = re.compile(rf"(weights|nodes|events)-[0-9a-f]{{16}}\.(safetensors|parquet)|{re.escape(PARTIAL)}\w+\.\w+")
+CHECKPOINTS = "checkpoint"
 
 
 def _checksum(path: Path) -> str:
@@ -35,14 +34,28 @@ def is_model(folder: Path) -> bool:
     try:
         return json.loads((folder / MANIFEST).read_bytes())["format"] == FORMAT
     except (OSError, ValueError, KeyError, TypeError):
-        return (folder / MANIFEST).is_file() and any(_OURS.fullmatch(file.name) for file in folder.iterdir())
+        return (folder / MANIFEST).is_file() and any(is_data_file(file) for file in folder.iterdir())
+
+
+def has_checkpoints(folder: Path) -> bool:
+    return (folder / CHECKPOINTS / RUN).is_file()
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    if is_model(folder):
+    def is_leftover(file: Path) -> bool:
+        return is_data_file(file) or (
+            file.name == CHECKPOINTS and file.is_dir() and all(map(is_data_file, file.iterdir()))
+        )
+
+    if has_checkpoints(folder):
+        if not overwrite:
+            raise InputError(
+                f"{folder} holds an unfinished training; go on with --resume, or start afresh with --overwrite"
+            )
+    elif is_model(folder):
         if not overwrite:
             raise InputError(f"{folder} already holds a model; choose another folder, or replace it with --overwrite")
-    elif folder.exists() and not (folder.is_dir() and all(_OURS.fullmatch(file.name) for file in folder.iterdir())):
+    elif folder.exists() and not (folder.is_dir() and all(map(is_leftover, folder.iterdir()))):
         raise InputError(f"{folder} exists and is not a model, so it is never replaced; choose another folder")
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -59,6 +72,17 @@ def _locked(folder: Path, mode: int) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def sole_writer(folder: Path | None) -> Iterator[None]:
+    """Makes updates of one model wait for each other, so that none is lost."""
+    if folder is None or not is_model(folder):
+        yield
+        return
+    (folder / ".lock").touch()
+    with _locked(folder / ".lock", fcntl.LOCK_EX):
+        yield
 
 
 def write(folder: Path, manifest: dict[str, Any], files: Mapping[str, Callable[[Path], None]], overwrite: bool) -> None:
@@ -86,7 +110,7 @@ def write(folder: Path, manifest: dict[str, Any], files: Mapping[str, Callable[[
 def _remove_unlisted(folder: Path, keep: set[Path]) -> None:
     manifest = (folder / MANIFEST).read_bytes() if (folder / MANIFEST).exists() else b""
     for file in set(folder.iterdir()) - keep:
-        if _OURS.fullmatch(file.name) and f'"{file.name}"'.encode() not in manifest:
+        if is_data_file(file) and f'"{file.name}"'.encode() not in manifest:
             file.unlink()
 
 

@@ -12,13 +12,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dhgeep.errors import InputError
-from dhgeep.storage.files import replacing
+from dhgeep.files import check_writable, replacing
 
 log = logging.getLogger("dhgeep")
 
 # What a spreadsheet would run. Plain numbers and handles such as @name are left as they are.
 _FORMULA = r"\s*[=+\-@]"
 _HARMLESS = r"[+-]?[\d.]+|@\w+"
+
+
+def check_output(out: Path | None, *inputs: Path | None) -> None:
+    if out is not None:
+        check_writable(out, *inputs)
+        if out.suffix.lower() not in ("", ".csv", ".tsv", ".txt", ".parquet"):
+            raise InputError(f"cannot tell the format of {out}: end its name with .csv, .tsv or .parquet")
 
 
 def write_results(frames: Iterable[pd.DataFrame], out: Path | None = None, *, exact: bool = False) -> None:
@@ -28,9 +35,8 @@ def write_results(frames: Iterable[pd.DataFrame], out: Path | None = None, *, ex
     """
     if out is None:
         return _write_text(frames, sys.stdout, ",", exact)
+    check_output(out)
     ending = out.suffix.lower()
-    if ending not in ("", ".csv", ".tsv", ".txt", ".parquet"):
-        raise InputError(f"cannot tell the format of {out}: end its name with .csv, .tsv or .parquet")
     with replacing(out) as partial:
         if ending == ".parquet":
             tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)

@@ -10,6 +10,8 @@ import safetensors.torch
 import torch
 
 from dhgeep.fitted import Fitted
+from dhgeep.forecasting.fit import Trained, untrained_network
+from dhgeep.forecasting.plan import Plan
 from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.clock import Clock
 from dhgeep.graph.columns import Columns
@@ -20,6 +22,7 @@ from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.settings import Settings
 from dhgeep.storage import folder
 from dhgeep.training.schedule import Epoch
+from dhgeep.training.trainer import SHARDED
 from dhgeep.versions import versions
 
 _EVENTS = pa.schema({"relation": pa.int32(), "src": pa.int32(), "dst": pa.int32(), "time": pa.int64()})
@@ -46,19 +49,35 @@ def save(fitted: Fitted, path: Path, overwrite: bool) -> None:
                 writer.write_table(pa.table(columns, schema=_EVENTS))
 
     def write_weights(file: Path) -> None:
-        # save_file would ignore the umask, and report a full disk as an error of its own kind.
-        file.write_bytes(safetensors.torch.save({name: w.cpu().contiguous() for name, w in fitted.weights.items()}))
+        weights = dict(fitted.weights)
+        for number, trained in enumerate(fitted.forecasters.values()):
+            weights |= trained.network.state_dict(prefix=f"forecasters.{number}.")
+        file.touch()
+        mode = file.stat().st_mode  # safetensors would ignore the umask
+        try:
+            # The small ones are views of one buffer, which safetensors refuses.
+            safetensors.torch.save_file(
+                {n: w.cpu() if n in SHARDED else w.cpu().clone() for n, w in weights.items()}, file
+            )
+        except safetensors.SafetensorError as error:
+            raise OSError(f"cannot write the weights: {error}") from None
+        file.chmod(mode)
 
     manifest = {
         "versions": versions(),
         "settings": fitted.settings.model_dump(),
         "nodes": graph.counts,
         "relations": [r._asdict() | {"events": len(e.src), "static": e.time is None} for r, e in graph.edges.items()],
+        "reverses": list(graph.schema.reverses.items()),
         "clock": asdict(graph.clock),
         "axis": asdict(fitted.axis),
         "columns": [columns.model_dump(exclude_defaults=True) for columns in graph.columns],
         "metapaths": [graph.schema.spell(path) for path in fitted.metapaths],
         "targets": [graph.schema.spell(path) for path in fitted.targets],
+        "forecasters": [
+            asdict(plan) | {"paths": list(map(graph.schema.spell, plan.paths)), "validation": validation}
+            for plan, _, validation in fitted.forecasters.values()
+        ],
         "curve": [epoch._asdict() for epoch in fitted.curve],
     }
     files = {
@@ -85,7 +104,17 @@ def load(path: Path, device: torch.device) -> Fitted:
         if len(names) or len(events) or len(weights["embeddings"]) != sum(manifest["nodes"].values()):
             raise ValueError("its manifest does not fit its files")
         columns = [Columns(**fields) for fields in manifest["columns"]]
-        graph = TemporalGraph(Events(ids, edges, Clock(**manifest["clock"]), columns), manifest["metapaths"])
+        reverses = {Relation(*name): Relation(*original) for name, original in manifest["reverses"]}
+        graph = TemporalGraph(Events(ids, edges, Clock(**manifest["clock"]), columns, reverses), manifest["metapaths"])
+        forecasters = {}
+        for number, saved in enumerate(manifest["forecasters"]):
+            plan = Plan(
+                tuple(map(graph.schema.path, saved["paths"])), tuple(saved["half_lives"]), saved["uses_embedding"]
+            )
+            network = untrained_network(plan, 0, device).requires_grad_(False)
+            for name, weight in network.state_dict().items():
+                weight.copy_(weights.pop(f"forecasters.{number}.{name}"))
+            forecasters[plan.target] = Trained(plan, network, saved["validation"])
         return Fitted(
             settings=Settings(**manifest["settings"]),
             graph=graph,
@@ -94,4 +123,5 @@ def load(path: Path, device: torch.device) -> Fitted:
             axis=TimeAxis(**manifest["axis"]),
             weights=weights,
             curve=[Epoch(**epoch) for epoch in manifest["curve"]],
+            forecasters=forecasters,
         )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -12,7 +12,7 @@ from dhgeep.training.trainer import Trainer
 MOST_EPOCHS = 40
 BLIND_EPOCHS = 6  # where there is nothing to validate on
 
-Validation = Callable[[Tensor], float]  # from all embeddings to a figure; higher is better
+Validation = Callable[[Any], float]  # from the embeddings, which it indexes by row, to a figure; higher is better
 
 
 class Epoch(NamedTuple):
@@ -64,6 +64,12 @@ class Schedule:
         each_later = self.best_epoch if self._is_over(0) else self.most_epochs
         return (len(self.curve) + within_epoch) / (first + each_later * (len(self.ends) - 1))
 
+    def _figure(self) -> float | None:
+        if self.validate is None:
+            return None
+        group = self.trainer.group
+        return group.everyones(self.validate(self.trainer.embeddings.values if group.size == 1 else self.trainer))[0]
+
     def run(self, stage: int, observe: Observer) -> Iterator[Epoch]:
         """Trains what is left of a stage, and yields after each epoch."""
         if self._is_over(stage):
@@ -77,9 +83,10 @@ class Schedule:
 
         while not self._is_over(stage):
             losses = trainer.epoch(sampler, fresh, on_step)
-            figure = self.validate(trainer.embeddings.values) if self.validate and stage == 0 else None
+            figure = self._figure() if stage == 0 else None
             self.curve.append(Epoch(stage, losses, figure))
             if stage > 0 or self.best_epoch == len(self.curve):
+                self.good.clear()  # first, so that two copies never coexist
                 self.good = {name: weight.clone() for name, weight in trainer.weights().items()}
             elif self._is_over(0):
                 for name, weight in trainer.weights().items():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,14 +16,18 @@ from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.nn.loss import Batch, JointLoss, Losses
 from dhgeep.ops.rows import initial_rows
 from dhgeep.settings import Settings
+from dhgeep.training.group import ALONE, Group
+from dhgeep.training.route import route
 from dhgeep.training.sampler import EventSampler
-from dhgeep.training.table import Table
+from dhgeep.training.table import DenseAdam, Table, flattened
 
-INITIAL_SPREAD = 1.0  # expected length of a new embedding
 INITIAL_RAW_DECAY = math.log(math.e - 1)  # softplus makes it 1
+SHARDED = ("embeddings", "raw_decay")  # the weights with a row for each node
 
 
 class Trainer:
+    """Each rank holds a range of the nodes' rows, and takes its part of every batch."""
+
     def __init__(
         self,
         graph: TemporalGraph,
@@ -31,65 +36,86 @@ class Trainer:
         settings: Settings,
         device: torch.device = CPU,
         intensity: HawkesIntensity | None = None,
+        group: Group = ALONE,
     ) -> None:
-        self.graph, self.metapaths, self.axis, self.settings, self.device = (graph, metapaths, axis, settings, device)
+        self.graph, self.metapaths, self.axis, self.settings = graph, metapaths, axis, settings
+        self.device, self.group = device, group
         keep_freed_memory()
-        scale, seed = INITIAL_SPREAD * math.sqrt(3 / settings.dim), derive_seed(settings.seed, "embeddings")
-        self.embeddings = Table(initial_rows(graph.num_nodes, settings.dim, scale, seed, device))
-        self.raw_decay = Table(torch.full((graph.num_nodes, 1), INITIAL_RAW_DECAY, device=device))
+        own = range(*group.bounds(graph.num_nodes)[group.rank : group.rank + 2])
+        scale, seed = math.sqrt(3 / settings.dim), derive_seed(settings.seed, "embeddings")  # of length about 1
+        self.embeddings = Table(initial_rows(own, settings.dim, scale, seed, device))
+        self.raw_decay = Table(torch.full((len(own), 1), INITIAL_RAW_DECAY, device=device))
         self.loss = JointLoss(settings, len(metapaths), intensity).to(device)
-        # Each of the other parameters is a table of one row, so that one optimiser serves all.
-        self.shared = {name: Table(value.detach().view(1, -1)) for name, value in self.loss.named_parameters()}
-        self.parameters = list(self.loss.parameters())
-        self.only_row = torch.zeros(1, dtype=torch.int64, device=device)
+        self.shared = DenseAdam(self.loss)
         self.steps = self.epochs = 0
+        self.movable: Tensor | None = None  # [nodes]; if set, nothing else is trained
 
     def sampler(self, end: int) -> EventSampler:
         return EventSampler(self.graph, self.metapaths, self.axis, self.settings, end, self.device)
 
     def step(self, batch: Batch) -> Losses:
-        block, raw_decay = self.embeddings.gather(batch.rows), self.raw_decay.gather(batch.rows)
+        way, tables = route(batch.rows, self.graph.num_nodes, self.group), (self.embeddings, self.raw_decay)
+        block, raw_decay = (way.fetch(table.gather(way.local)).requires_grad_() for table in tables)
         losses = self.loss(block, raw_decay.squeeze(1), batch)
-        leaves = [block, raw_decay, *self.parameters]
-        block_grad, decay_grad, *grads = torch.autograd.grad(losses.total, leaves, allow_unused=True)
+        grads = torch.autograd.grad(losses.total, [block, raw_decay, *self.shared.parameters], materialize_grads=True)
         self.steps += 1
-        rate = self.settings.learning_rate
-        self.embeddings.apply(batch.rows, block_grad, rate, self.steps)
-        if decay_grad is not None:
-            self.raw_decay.apply(batch.rows, decay_grad, rate, self.steps)
-        for table, grad in zip(self.shared.values(), grads, strict=True):
-            if grad is not None:
-                table.apply(self.only_row, grad.reshape(1, -1), rate, self.steps)
+        rate, rows = self.settings.learning_rate, way.local
+        if self.movable is None:
+            self.shared.step(self.group.summed(flattened(grads[2:])), rate, self.steps)
+        else:
+            rows = rows.where(self.movable[rows.clamp(max=len(self.movable) - 1)], -1)
+        for table, grad in zip(tables, grads, strict=False):
+            table.apply(rows, way.deliver(grad), rate, self.steps)
         return losses
 
     def epoch(
         self, sampler: EventSampler, fresh: Tensor | None = None, on_step: Callable[[float], None] = lambda share: None
     ) -> dict[str, float]:
-        """One pass over the sampler's examples; returns the mean of each loss."""
-        if self.steps == 0:
+        """One pass over the sampler's examples, or the `fresh` ones; returns the mean of each loss."""
+        if self.steps == 0 and self.movable is None:
             self.loss.graph_dynamics.calibrate(sampler.growth)
         batches = sampler.order(self.epochs, fresh).split(sampler.batch_size)
         sums = torch.zeros(len(Losses._fields), device=self.device)
         for number, examples in enumerate(batches, 1):
+            part = examples.tensor_split(self.group.size)[self.group.rank % len(examples)]
             with torch.enable_grad():
-                losses = self.step(sampler.sample(examples, self.epochs))
+                losses = self.step(sampler.sample(part, self.epochs))
             sums += torch.stack(losses).detach()
             if number % 64 == 0:
                 self._check_finite([sums])
             on_step(number / len(batches))
         # Distances square the weights, so these must stay well inside float32.
-        self._check_finite([sums, *(torch.stack(t.aminmax()) ** 4 for t in self.weights().values())])
+        self._check_finite([sums, *(torch.stack(w.aminmax()) ** 4 for w in self.weights().values() if w.numel())])
         self.epochs += 1
-        return dict(zip(Losses._fields, (sums / len(batches)).tolist(), strict=True))
+        means = self.group.summed(sums) / (len(batches) * self.group.size)
+        return dict(zip(Losses._fields, means.tolist(), strict=True))
 
     def _check_finite(self, tensors: list[Tensor]) -> None:
-        if not all(tensor.isfinite().all() for tensor in tensors):
+        if not all(self.group.everyones(all(tensor.isfinite().all() for tensor in tensors))):
+            rate = self.settings.learning_rate
             raise DivergenceError(
-                f"training diverged in epoch {self.epochs + 1} at learning rate "
-                f"{self.settings.learning_rate:g}; try a lower one"
+                f"training diverged in epoch {self.epochs + 1} at learning rate {rate:g}; try a lower one"
             )
+
+    def __getitem__(self, nodes: np.ndarray) -> Tensor:
+        """Some nodes' embeddings, wherever they are held. Every rank must ask."""
+        rows, places = torch.as_tensor(nodes, dtype=torch.int64, device=self.device).unique(return_inverse=True)
+        way = route(rows, self.graph.num_nodes, self.group)
+        return way.fetch(self.embeddings.gather(way.local)).index_select(0, places)
 
     def weights(self) -> dict[str, Tensor]:
         """The live tensors that a saved model holds."""
-        own = {"embeddings": self.embeddings.values, "raw_decay": self.raw_decay.values}
-        return own | dict(self.loss.state_dict())
+        return dict(zip(SHARDED, (self.embeddings.values, self.raw_decay.values), strict=True)) | self.loss.state_dict()
+
+    def moments(self) -> dict[str, Tensor]:
+        return dict(
+            zip(
+                (*SHARDED, "shared"),
+                (t.moments for t in (self.embeddings, self.raw_decay, self.shared.table)),
+                strict=True,
+            )
+        )
+
+    def release(self) -> None:
+        """Frees the tables, once training is over and a copy of the weights is kept elsewhere."""
+        del self.embeddings, self.raw_decay

@@ -56,7 +56,8 @@ class SliceValidation:
     def __call__(self, embeddings: Tensor) -> float:
         figures = []
         for sources, candidates, barred, truth in self.tasks:
-            ranked, _ = Nearest(embeddings[candidates])(embeddings[sources], TOP, barred.to(embeddings.device))
+            queries = embeddings[sources]
+            ranked, _ = Nearest(embeddings[candidates])(queries, TOP, barred.to(queries.device))
             figures.append(Ranks.of_lists(ranked.cpu().numpy(), truth).by_query([TOP])[f"ndcg@{TOP}"].mean())
         # Geometric, so that a path with high figures does not outvote the others.
         return float(np.exp(np.log(np.maximum(figures, 1e-4)).mean()))

@@ -1,6 +1,7 @@
 """Writes a file so that a failure or a kill leaves the earlier one whole."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,13 @@ from pathlib import Path
 from dhgeep.errors import InputError
 
 PARTIAL = ".partial-"
+MANIFEST = "manifest.json"
+_DATA_FILE = re.compile(rf"(weights|nodes|events)-[0-9a-f]{{16}}\.(safetensors|parquet)|{re.escape(PARTIAL)}\w+\.\w+")
+
+
+def is_data_file(path: Path) -> bool:
+    """Whether it has the name of one of a model's data files, or of one half written."""
+    return bool(_DATA_FILE.fullmatch(path.name))
 
 
 def flush(path: Path) -> None:
@@ -23,7 +31,14 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f"{PARTIAL}{secrets.token_hex(4)}{path.suffix}")
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, *inputs: Path | None) -> None:
+    """`inputs` are files that are read, and models' folders, whose own files must not be replaced."""
+    for source in filter(None, inputs):
+        if path.exists() and source.resolve() in (
+            path.resolve(),
+            path.resolve().parent if is_data_file(path) or path.name == MANIFEST else None,
+        ):
+            raise InputError(f"cannot write {path}: it is one of the inputs")
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():

@@ -1,0 +1,29 @@
+"""The commands that describe data and the installation."""
+
+import json as json_module
+from typing import Any
+
+import dhgeep
+from dhgeep.cli.options import Data, Json, with_columns
+from dhgeep.cli.terminal import print_table
+
+
+@with_columns
+def inspect(data: Data, json: Json = False, *, columns: dict[str, Any]) -> None:
+    """Describe the data, and say what looks wrong."""
+    graph, _, settings = dhgeep.load_data(data, **columns)
+    found = dhgeep.inspect(graph, **settings)
+    if json:
+        print(json_module.dumps(vars(found) | {"relations": found.relations.to_dict("records")}, indent=1))
+        return
+    print("Nodes:", ", ".join(f"{count:,} {node_type}" for node_type, count in found.nodes.items()))
+    print_table(found.relations.assign(repeats=found.relations.repeats.map("{:.0%}".format)), "Relations")
+    print("Meta-paths:", *found.metapaths, sep="\n  ")
+    print(f"Memory to train: about {found.training_bytes / 2**30:.1f} GiB")
+    print("Look at:" if found.warnings else "Nothing looks wrong.", *found.warnings, sep="\n  ")
+
+
+def info() -> None:
+    """Show versions, threads, and whether CUDA was built."""
+    for name, value in dhgeep.info().items():
+        print(f"{name}: {value}")

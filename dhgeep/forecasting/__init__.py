@@ -1,0 +1,1 @@
+"""The forecaster: history excites each candidate, and a small network weighs the evidence."""

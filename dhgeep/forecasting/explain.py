@@ -1,0 +1,101 @@
+"""The past paths behind a score, and what the score would be without each."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from dhgeep.forecasting.evidence import Pool
+from dhgeep.forecasting.scorer import Forecast
+from dhgeep.graph.clock import STATIC
+from dhgeep.graph.schema import Path
+from dhgeep.ops.reach import CHANNELS, LEAST_WEIGHT, SCALES, Ties
+
+BEAM = 256
+COLUMNS = ["metapath", "path", "nodes", "times", "score", "without", "fall"]
+
+
+class _Walks(NamedTuple):
+    slots: np.ndarray  # [walks, steps]: positions in the index
+    mass: np.ndarray  # [walks, CHANNELS]
+
+
+def explain(forecast: Forecast, source: int, candidate: int, top: int) -> pd.DataFrame:
+    """The paths whose loss lowers the score most come first."""
+    evidence, sources = forecast.evidence, np.array([source])
+    graph, paths = evidence.graph, evidence.plan.paths
+    pooled, _, shift = forecast.pooled(sources)
+    pool = evidence.listed(pooled.new_tensor([source]), pooled.new_tensor([[candidate]]))
+    ends = source + evidence.src_rows.start, candidate + evidence.dst_rows.start
+    found = [
+        (number, slots, mass)
+        for number, path in enumerate(paths)
+        if pool.mass[0, 0, number].any()
+        for slots, mass in zip(*_strongest_walks(evidence.ties, path, *ends), strict=True)
+    ]
+    # A walk that doubles back only repeats a shorter one.
+    found = [walk for walk in found if len(set(graph.index().neighbours[walk[1]].tolist())) == len(walk[1])] or found
+    masses = pool.mass.repeat(1, 1 + len(found), 1, 1)  # as it is, then without each walk
+    for place, (number, _, mass) in enumerate(found, 1):
+        left = masses[0, place, number] - masses.new_tensor(mass)
+        masses[0, place, number] = left.where(left > 1e-4 * masses[0, place, number], 0)
+    logits, rest = forecast.logits(Pool(pool.sources, pool.candidates.expand(1, masses.shape[1]).contiguous(), masses))
+    score, *without = (logits + shift)[0].double().exp().clamp(max=1).tolist()
+    if (pooled == candidate).any():  # what it loses, the rest of the pool gains
+        in_pool = float(torch.sigmoid(-rest))
+        without = [share * in_pool / max(in_pool - score + share, 1e-30) for share in without]
+
+    rows, index = [], graph.index()
+    for place in np.argsort(without, kind="stable")[:top]:
+        path, slots = paths[found[place][0]], found[place][1]
+        numbers = [
+            source,
+            *(int(index.neighbours[s]) - graph.rows[step.end].start for step, s in zip(path, slots, strict=True)),
+        ]
+        nodes = [
+            graph.ids[kind][n].as_py() for kind, n in zip([path[0].start, *(s.end for s in path)], numbers, strict=True)
+        ]
+        times = [None if tick == STATIC else graph.clock.show_one(tick) for tick in index.times[slots].tolist()]
+        text = nodes[0]
+        for step, time, node in zip(path, times, nodes[1:], strict=True):
+            label = step.relation.name + ("" if time is None else f" {time}")
+            text += f" <-[{label}]- {node}" if step.reverse else f" -[{label}]-> {node}"
+        rows.append([graph.schema.spell(path), text, nodes, times, score, without[place], score - without[place]])
+    explanation = pd.DataFrame(rows, columns=COLUMNS)
+    explanation.attrs["score"] = score
+    return explanation
+
+
+def _strongest_walks(ties: Ties, path: Path, source: int, candidate: int) -> _Walks:
+    """A beam search over single events, among the nodes from which the candidate can still be reached."""
+    index, arcs = ties.graph.index(), ties.graph.schema.arcs(path)
+    times, neighbours, row_starts = index.times.numpy(), index.neighbours.numpy(), index.row_starts.numpy()
+
+    def events(arc: int, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each past event of the nodes: its node's place, that node's row, and its position."""
+        first_row, first_node, _, _ = index.arcs[arc].tolist()
+        rows = first_row + nodes - first_node
+        sizes = row_starts[rows + 1] - row_starts[rows]
+        place = np.repeat(np.arange(len(nodes)), sizes)
+        slots = np.arange(len(place)) + (row_starts[rows] - sizes.cumsum() + sizes)[place]
+        past = times[slots] < ties.before
+        return place[past], rows[place[past]], slots[past]
+
+    useful = [np.array([candidate])]
+    for arc in reversed(arcs[1:]):
+        useful.insert(0, np.setdiff1d(neighbours[events(arc ^ 1, useful[0])[2]], [source]))
+    walks, nodes = _Walks(np.empty((1, 0), np.int64), np.ones((1, CHANNELS))), np.array([source])
+    for arc, allowed in zip(arcs, useful, strict=True):
+        # Walks that stand on one node share its latest useful events, so that a hub is read once.
+        distinct, which = np.unique(nodes, return_inverse=True)
+        place, rows, slots = events(arc, distinct)
+        options = pd.DataFrame({"place": place, "row": rows, "slot": slots})[np.isin(neighbours[slots], allowed)]
+        moves = pd.DataFrame({"place": which}).reset_index().merge(options.groupby("place").tail(BEAM))
+        walk, rows, slots = (moves[name].to_numpy() for name in ("index", "row", "slot"))
+        ages = np.where(times[slots] == STATIC, 0, ties.now - times[slots]).clip(min=0)
+        weights = np.exp2(-ages[:, None] / np.array([np.inf, *ties.half_lives])).clip(min=LEAST_WEIGHT)
+        mass = walks.mass[walk] * np.hstack([weights, weights / ties.totals.numpy()[rows]])
+        best = np.argsort(-mass[:, SCALES:].sum(1), kind="stable")[:BEAM]
+        walks, nodes = _Walks(np.column_stack([walks.slots[walk], slots])[best], mass[best]), neighbours[slots[best]]
+    return walks

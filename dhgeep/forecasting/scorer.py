@@ -1,0 +1,90 @@
+"""The forecaster as a scorer. A score is the candidate's expected share of the source's next partners."""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, pad
+
+from dhgeep.forecasting.evidence import Evidence, Pool
+from dhgeep.graph.links import contains
+from dhgeep.nn.forecaster import Features, Forecaster
+from dhgeep.ops.nearest import best_first
+
+PAIRS_AT_ONCE = 1 << 15  # few enough for their features to stay in the cache
+# A matrix product rounds in other ways when it is small or ends in a part of a tile. Padding to these sizes
+# keeps a source's scores the same whoever else is asked for.
+SOURCE_TILE, CANDIDATE_TILE = 16, 64
+
+
+class Forecast:
+    def __init__(self, evidence: Evidence, network: Forecaster) -> None:
+        self.evidence, self.network = evidence, network
+
+    def _tensor(self, numbers: np.ndarray) -> Tensor:
+        return torch.tensor(numbers, dtype=torch.int32, device=self.evidence.device)
+
+    def logits(self, pool: Pool) -> tuple[Tensor, Tensor]:
+        """Log-intensities, -inf at padding; and the log-odds that a link goes to none of the usual pool."""
+        rows, width = pool.candidates.shape
+        pair, source, heuristics = self.evidence.features(pool)
+        if spare := -width % CANDIDATE_TILE:
+            pair, heuristics = pad(pair, (0, 0, 0, spare)), pad(heuristics, (0, 0, 0, spare))
+        logits, rest = self.network(Features(pair, pad(source, (0, 0, 0, -rows % SOURCE_TILE)), heuristics))
+        return logits[:, :width].where(pool.candidates >= 0, -torch.inf), rest[:rows]
+
+    def pooled(self, sources: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        """Each source's pool with its log shares, and what turns a log-intensity into a log share."""
+        parts = []
+        for part in self._tensor(sources).split(PAIRS_AT_ONCE // 256):
+            pool = self.evidence.pool(part)
+            logits, rest = self.logits(pool)
+            shift = (logsigmoid(-rest.double()) - logits.double().logsumexp(1).clamp(min=-1e4)).float()[:, None]
+            parts.append((pool.candidates, logits + shift, shift))
+        candidates, log_shares, shifts = map(torch.cat, zip(*parts, strict=True))
+        return candidates, log_shares, shifts
+
+    def _log_shares(self, sources: np.ndarray, candidates: Tensor, shifts: Tensor) -> Tensor:
+        at_once = max(1, PAIRS_AT_ONCE // max(1, candidates.shape[1]))
+        rows = [
+            torch.cat([self.logits(self.evidence.listed(own, part))[0] for part in given.split(PAIRS_AT_ONCE, 1)], 1)
+            for own, given in zip(self._tensor(sources).split(at_once), candidates.split(at_once), strict=True)
+        ]
+        return (torch.cat(rows) + shifts).clamp(max=0)
+
+    def top(self, sources: np.ndarray, k: int, barred: sp.csr_array) -> tuple[Tensor, Tensor]:
+        candidates, log_shares, shifts = self.pooled(sources)
+        on_host = candidates.cpu().numpy()
+        allowed = (on_host >= 0) & ~contains(barred, on_host)
+        log_shares = log_shares.where(torch.from_numpy(allowed).to(log_shares.device), -torch.inf)
+        missing = np.minimum(k, barred.shape[1] - np.diff(barred.indptr)) - allowed.sum(1)
+        if len(short := np.flatnonzero(missing > 0)):  # the next most popular make up the number
+            by_popularity, more = self.evidence.by_popularity.cpu().numpy(), np.full((len(sources), missing.max()), -1)
+            for row in short:
+                taken = np.concatenate([on_host[row], barred.indices[barred.indptr[row] : barred.indptr[row + 1]]])
+                head = by_popularity[: missing[row] + len(taken)]
+                more[row, : missing[row]] = head[~np.isin(head, taken)][: missing[row]]
+            extra, scores = self._tensor(more), log_shares.new_full(more.shape, -torch.inf)
+            scores[short] = self._log_shares(sources[short], extra[short], shifts[short])
+            candidates, log_shares = torch.cat([candidates, extra], 1), torch.cat([log_shares, scores], 1)
+        nodes, best = best_first(candidates, log_shares, k)
+        return nodes, as_share(best)
+
+    def listed(self, sources: np.ndarray, candidates: np.ndarray) -> Tensor:
+        """A source's share of itself is 0."""
+        given = self._tensor(candidates)
+        return as_share(self._log_shares(sources, given, self.pooled(sources)[2])).where(given >= 0, -torch.inf)
+
+    def dense(self, sources: np.ndarray) -> np.ndarray:
+        """Those outside the pool come after it, by popularity."""
+        candidates, log_shares, _ = (tensor.cpu().numpy() for tensor in self.pooled(sources))
+        places = self.evidence.by_popularity.argsort().cpu().numpy()
+        scores = np.tile(-1e4 - places.astype(np.float32), (len(sources), 1))
+        row, column = np.nonzero(candidates >= 0)
+        scores[row, candidates[row, column]] = log_shares[row, column]
+        return scores
+
+
+def as_share(log_shares: Tensor) -> Tensor:
+    """In double precision, where vector and scalar code agree on all the digits that are kept."""
+    return log_shares.double().exp().float()

@@ -1,0 +1,84 @@
+"""What is in a graph, what training would make of it, and what looks wrong."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dhgeep.graph.index import Edges
+from dhgeep.graph.mirrors import find_mirrors, row_hashes
+from dhgeep.graph.schema import Relation, Step
+from dhgeep.graph.split import usual_range
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.settings import Settings
+
+HUB_RATIO = 5  # over the next busiest node
+HUB_EVENTS = 100
+BASE_BYTES = 700 << 20  # Python, torch, DGL and a step's buffers
+BYTES_AN_EVENT = 16 + 32 + 24 + 40  # edges, index, examples, and a forecaster's ties
+
+
+@dataclass
+class Inspection:
+    nodes: dict[str, int]
+    relations: pd.DataFrame  # name, src_type, dst_type, events, first, last, and the share of repeated pairs
+    metapaths: list[str]
+    training_bytes: int  # an estimate
+    warnings: list[str]
+
+
+def inspect(graph: TemporalGraph, **settings: Any) -> Inspection:
+    rows, warnings = [], []
+    for relation, edges in graph.edges.items():
+        name, events, times = graph.schema.name(relation), len(edges.src), edges.time
+        pairs = _distinct(edges.src, edges.dst)
+        span = (
+            [str(graph.clock.show_one(t)) for t in (times.min(), times.max())]
+            if times is not None and events
+            else ["static" if events else ""] * 2
+        )
+        rows.append([name, relation.src_type, relation.dst_type, events, *span, 1 - pairs / events if events else 0.0])
+        if duplicates := events - (pairs if times is None else _distinct(edges.src, edges.dst, times)):
+            warnings.append(f"{name}: {duplicates:,} rows repeat another row exactly; each counts as an event")
+        warnings += [f"{name}: {hub}" for hub in _hubs(graph, relation, edges)]
+        for mirror in (other for other in find_mirrors(graph.ids, graph.edges, relation) if other > relation):
+            warnings.append(f"{name} mirrors {graph.schema.name(mirror)}: they join the same ids at the same times")
+    for reverse, relation in graph.schema.reverses.items():
+        warnings.append(
+            f"{reverse.name} mirrors {relation.name}, and is read as {graph.schema.spell([Step(relation, True)])}"
+        )
+    if len(ticks := graph.ticks()):
+        first, last = usual_range(ticks)
+        if len(stray := ticks[(ticks < first) | (ticks > last)]):
+            show = graph.clock.show_one
+            warnings.append(
+                f"{len(stray):,} stray times, such as {show(stray[0])}, lie far outside {show(first)} to {show(last)}"
+            )
+
+    # Each row of the table comes with Adam's two moments and a copy from the best epoch.
+    table = 4 * 4 * (Settings.of(**settings).dim + 1) * graph.num_nodes
+    index_rows = 24 * sum(graph.counts[step.start] for step in graph.schema.steps)
+    return Inspection(
+        nodes=dict(graph.counts),
+        relations=pd.DataFrame(rows, columns=["name", "src_type", "dst_type", "events", "first", "last", "repeats"]),
+        metapaths=[graph.schema.spell(path) for path in graph.metapaths],
+        training_bytes=BASE_BYTES + table + index_rows + BYTES_AN_EVENT * graph.num_events,
+        warnings=warnings,
+    )
+
+
+def _distinct(*columns: np.ndarray) -> int:
+    hashes = np.sort(row_hashes(*columns))
+    return int(np.count_nonzero(np.diff(hashes))) + bool(len(hashes))
+
+
+def _hubs(graph: TemporalGraph, relation: Relation, edges: Edges) -> Iterator[str]:
+    for node_type, ends in ((relation.src_type, edges.src), (relation.dst_type, edges.dst)):
+        degrees = np.bincount(ends)
+        if np.count_nonzero(degrees) >= 10:
+            second, most = np.partition(degrees, -2)[-2:]
+            if most >= max(HUB_EVENTS, HUB_RATIO * second):
+                name = graph.ids[node_type][int(degrees.argmax())].as_py()
+                yield f"the {node_type} {name!r} has {most:,} events and the next has {second:,}; is it a placeholder?"

@@ -1,0 +1,79 @@
+"""The forecaster's network: from the evidence for each candidate to its share of the source's next links."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from dhgeep.ops.reach import SCALES
+
+MEMBERS = 4
+HIDDEN = 16  # units in each member
+HEURISTICS = [f"{name}, scale {scale}" for name in ("popularity", "repeat", "walk") for scale in range(SCALES)]
+
+# Mass well below the inverse of these counts as none: a tenth of an event, or one walk in a thousand.
+_SENSITIVITY = (10.0,) * SCALES + (1000.0,) * SCALES
+_RIDGE = 0.5
+
+
+def log_mass(mass: Tensor) -> Tensor:
+    return mass.mul(mass.new_tensor(_SENSITIVITY)).add_(1).log_()
+
+
+class Features(NamedTuple):
+    pair: Tensor  # [sources, width, pair features]
+    source: Tensor  # [sources, source features]
+    heuristics: Tensor  # [sources, width, heuristics]: logarithms of their scores
+
+
+class WhitenedLinear(nn.Module):
+    """A linear layer that learns in decorrelated coordinates: time scales and paths repeat one another."""
+
+    mean: Tensor
+    whitening: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs)
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("whitening", torch.eye(inputs))
+
+    def adapt(self, samples: Tensor) -> None:
+        variances, axes = torch.linalg.eigh(torch.atleast_2d(samples.double().T.cov(correction=0)))
+        self.mean.copy_(samples.mean(0))
+        self.whitening.copy_((axes * (variances.clamp(min=0) + _RIDGE).rsqrt()) @ axes.T)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        weight = self.linear.weight @ self.whitening
+        return nn.functional.linear(inputs, weight, self.linear.bias - weight @ self.mean)
+
+
+class Forecaster(nn.Module):
+    """A few small networks, each blind to a part of the sources while it learns, and the best heuristic.
+
+    `blend` weighs each heuristic, and last the networks' mean. Validation sets it.
+    """
+
+    blend: Tensor
+
+    def __init__(self, pair_features: int, source_features: int) -> None:
+        super().__init__()
+        self.pair = WhitenedLinear(pair_features, MEMBERS * HIDDEN)
+        self.source = WhitenedLinear(source_features, (MEMBERS + 1) * HIDDEN)
+        self.output = nn.Parameter(torch.randn(MEMBERS, HIDDEN) / HIDDEN)
+        self.rest = nn.Linear(HIDDEN, 1)
+        self.register_buffer("blend", torch.eye(len(HEURISTICS) + 1)[HEURISTICS.index("walk, scale 1")])
+
+    def members(self, pair: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
+        """Each member's log-intensities [members, sources, width], and the log-odds [sources] that a link goes
+        to none of the pool.
+        """
+        shared, own = self.source(source).split([MEMBERS * HIDDEN, HIDDEN], dim=1)
+        hidden = self.pair(pair).add_(shared[: len(pair), None]).relu_()
+        rest = (own.relu() * self.rest.weight).sum(1) + self.rest.bias
+        return (hidden @ torch.block_diag(*self.output).T).permute(2, 0, 1), rest
+
+    def forward(self, features: Features) -> tuple[Tensor, Tensor]:
+        """The log-intensities [sources, width], and the log-odds of the rest."""
+        members, rest = self.members(features.pair, features.source)
+        return (features.heuristics * self.blend[:-1]).sum(2) + self.blend[-1] * members.mean(0), rest

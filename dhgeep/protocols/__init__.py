@@ -1,0 +1,1 @@
+"""Procedures that train models in order to measure them."""

@@ -1,0 +1,145 @@
+"""The protocol of temporal knowledge graphs and of the Temporal Graph Benchmark, on supplied files."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dhgeep.errors import DhgeepError, InputError
+from dhgeep.evaluation import baselines
+from dhgeep.evaluation.future import Figures, batches, joined, renumbering
+from dhgeep.evaluation.result import Evaluation
+from dhgeep.graph.merge import extended
+from dhgeep.graph.schema import PathLike, Step
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.prediction import SCORERS
+from dhgeep.protocols.chronological import periods_of, provenance, replay, rivals, untrained
+from dhgeep.training.schedule import Observer
+
+HITS = (1, 3, 10)
+
+
+def evaluate_splits(
+    train: TemporalGraph,
+    valid: TemporalGraph | None,
+    test: TemporalGraph,
+    negatives: TemporalGraph | None = None,
+    /,
+    *,
+    seeds: Sequence[int] | None = None,
+    scorers: Sequence[str] = SCORERS,
+    rolling: int = 1,
+    metapaths: Sequence[PathLike] = (),
+    progress: Observer = lambda progress: None,
+    **settings: Any,
+) -> Evaluation:
+    """Each test event is asked from both ends. Its rivals are all nodes of the type, less the other true answers
+    at that very time. With `negatives`, it is asked from its source, and its rivals are the `dst` of their
+    rows with its src, relation and time.
+
+    Training stops early on `valid` and then takes it in. `rolling` is as in `evaluate`.
+    """
+    history = train if valid is None else extended(train, valid, overlap=False)
+    if valid is not None:
+        settings = {"validation": min(0.5, valid.num_events / history.num_events)} | settings
+    models = untrained(seeds, scorers, settings)
+    graph = extended(history, test, overlap=False)
+    times = graph.clock.convert(test.ticks(), test.clock)
+    if len(times) == 0 or times.min() <= graph.clock.convert(np.array([history.end - 1]), history.clock)[0]:
+        raise InputError("every test event must be later than every training and validation event")
+    start = int(times.min())
+    history, periods = graph.before(start), periods_of(times, start, graph.end, rolling)
+    relations = [r for r, edges in graph.edges.items() if edges.time is not None and (edges.time >= start).any()]
+    steps = [Step(r, reverse) for r in relations for reverse in ((False, True) if negatives is None else (False,))]
+    queries = {step: _Queries(graph, step, negatives) for step in steps}
+    half_lives = {step: baselines.choose_half_lives(history, (step,)) for step in steps}
+
+    runs: dict[str, list[dict[str, Figures]]] = defaultdict(list)
+    for model in models:
+        model.fit(history, metapaths=metapaths, progress=progress)
+        parts = defaultdict(list)
+        for period in replay(model, graph, periods):
+            for step in (step for step in steps if len(queries[step].during(period))):
+                own = scorers if queries[step].can_forecast(history) else [s for s in scorers if s != "forecaster"]
+                dense = rivals(model, (step,), own, half_lives[step] if model is models[0] else {})
+                popular = baselines.heuristic("popularity", model.graph, (step,), half_lives[step]["popularity"])
+                for name, score in (dict.fromkeys(scorers, popular) | dense).items():
+                    parts[name].append(queries[step].measure(model.graph, period, score, popular))
+        for name, measured in parts.items():
+            runs[name].append({"all": joined(measured)})
+
+    known = {kind: renumbering(graph, history, kind) < history.counts[kind] for kind in graph.counts}
+    later = graph.between(start, graph.end, renumber=False).edges
+    seen = np.concatenate([known[r.src_type][later[r].src] & known[r.dst_type][later[r].dst] for r in relations])
+    facts = {
+        "cut": graph.clock.show_one(start),
+        "history_events": history.num_events,
+        "test_events": len(seen),
+        "steps": len(periods),
+        "unseen_share": float(1 - seen.mean()),
+        "rivals": "all nodes, time-filtered, both directions" if negatives is None else "supplied negatives",
+    }
+    return Evaluation.of(runs, "mrr", baselines.NAMES, facts | provenance(models))
+
+
+class _Queries:
+    """One step's events, as questions. Nodes have the numbers of the whole graph; a rival that it lacks is -1."""
+
+    def __init__(self, graph: TemporalGraph, step: Step, negatives: TemporalGraph | None) -> None:
+        self.graph, self.step = graph, step
+        src, dst, time = graph.edges[step.relation]
+        self.events = pd.DataFrame(
+            {"src": dst if step.reverse else src, "dst": src if step.reverse else dst, "time": time}
+        )
+        self.negatives = None if negatives is None else self._read_negatives(negatives)
+
+    def _read_negatives(self, negatives: TemporalGraph) -> dict[tuple[int, int], np.ndarray]:
+        edges = negatives.edges.get(self.step.relation)
+        if edges is None or edges.time is None or self.graph.clock.shift_from(negatives.clock) < 0:
+            raise InputError(f"the negatives have no rows for {self.step.relation.name} at the test events' times")
+        src, dst = (self.graph.find(kind, negatives.ids[kind]) for kind in (self.step.start, self.step.end))
+        keys = pd.DataFrame({"src": src[edges.src], "time": self.graph.clock.convert(edges.time, negatives.clock)})
+        return {key: dst[np.unique(edges.dst[rows])] for key, rows in keys.groupby(["src", "time"]).indices.items()}
+
+    def during(self, period: tuple[int, int]) -> pd.DataFrame:
+        return self.events[self.events.time.between(*period, inclusive="left")]
+
+    def can_forecast(self, history: TemporalGraph) -> bool:
+        times = history.edges[self.step.relation].time
+        return times is not None and len(times) > 0 and times.min() < times.max()
+
+    def measure(
+        self, history: TemporalGraph, period: tuple[int, int], score: baselines.Dense, popular: baselines.Dense
+    ) -> Figures:
+        """Nodes that the history lacks tie for the last place, and as sources they get the popular choices."""
+        events = self.during(period)
+        src_numbers, dst_numbers = (renumbering(self.graph, history, kind) for kind in (self.step.start, self.step.end))
+        answers = events.groupby(["src", "time"]).dst.agg(list)
+        sources, width, ranks = np.unique(events.src), history.counts[self.step.end], []
+        for part in batches(len(sources), len(dst_numbers)):
+            own = src_numbers[sources[part]]
+            known = own < history.counts[self.step.start]
+            scores = np.full((len(own), width + 1), -np.inf)
+            scores[known, :width], scores[~known, :width] = score(own[known]), popular(own[~known])
+            if np.isnan(scores).any():
+                raise DhgeepError("a score is NaN, so nothing can be ranked")
+            for source, row in zip(
+                sources[part], scores[:, np.append(dst_numbers.clip(max=width), width)], strict=True
+            ):
+                for time, true in answers[source].items():
+                    others = (
+                        np.delete(row[:-1], true) if self.negatives is None else row[self._rivals(source, time, true)]
+                    )
+                    ranks += [1 + (others > mine).sum() + (others == mine).sum() / 2 for mine in row[true]]
+        mean_ranks = np.array(ranks)
+        return {"mrr": 1 / mean_ranks} | {f"hits@{k}": (mean_ranks <= k).astype(float) for k in HITS}
+
+    def _rivals(self, source: int, time: int, true: list[int]) -> np.ndarray:
+        assert self.negatives is not None
+        if (source, time) not in self.negatives:
+            name, moment = self.graph.ids[self.step.start][source].as_py(), self.graph.clock.show_one(time)
+            raise InputError(f"the negatives have no rows for {name!r} {self.step.relation.name} at {moment}")
+        found = self.negatives[source, time]
+        return found[~np.isin(found, true)]

@@ -1,0 +1,118 @@
+"""Train on the events before a cut, and rank the links that came after it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dhgeep.errors import InputError
+from dhgeep.evaluation import baselines
+from dhgeep.evaluation.future import KINDS, Figures, Future, joined
+from dhgeep.evaluation.result import Evaluation
+from dhgeep.graph.links import target_times
+from dhgeep.graph.schema import Path, PathLike
+from dhgeep.graph.split import cut_at_share
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.graph.times import Time, to_tick
+from dhgeep.model import DHGEEP
+from dhgeep.ops.arguments import within
+from dhgeep.prediction import SCORERS
+from dhgeep.training.schedule import Observer
+from dhgeep.versions import versions
+
+
+def evaluate(
+    graph: TemporalGraph,
+    target: PathLike,
+    *,
+    cut: Time | None = None,
+    test_share: float = 0.2,
+    k: Sequence[int] = (10,),
+    seeds: Sequence[int] | None = None,
+    scorers: Sequence[str] = SCORERS,
+    min_partners: int = 1,
+    max_sources: int = 5000,
+    rolling: int = 1,
+    metapaths: Sequence[PathLike] = (),
+    progress: Observer = lambda progress: None,
+    **settings: Any,
+) -> Evaluation:
+    """The test period starts at `cut`, or else holds the last `test_share` of the target's events.
+
+    With `rolling` above 1 it is replayed in that many steps: predict one, then take it in with `update`.
+    `settings` are those of DHGEEP.
+    """
+    path, ks = graph.schema.path(target), [within("k", n, 1, 10_000) for n in ([k] if isinstance(k, int) else k)]
+    models = untrained(seeds, scorers, settings)
+    within("min_partners", min_partners, 1, 2**31), within("max_sources", max_sources, 1, 2**31)
+    times = target_times(graph, path)
+    if not 0 < test_share < 1:
+        raise InputError(f"test_share must lie between 0 and 1, got {test_share}")
+    start = cut_at_share(times, 1 - test_share) if cut is None else to_tick(graph.clock, cut)
+    if start is None or not (times < start).any() or not (times >= start).any():
+        reason = "they do not have two different times" if cut is None else f"they all lie on one side of {cut}"
+        raise InputError(f"cannot split the events of {graph.schema.spell(path)}: {reason}")
+    history, periods = graph.before(start), periods_of(times[times >= start], start, graph.end, rolling)
+    first = Future(graph, history, path, start, min_partners=min_partners, max_sources=max_sources)
+    if len(first.sources) == 0:
+        raise InputError(
+            f"no {path[0].start} that is known before the cut has {min_partners} or more partners after it"
+        )
+
+    half_lives = baselines.choose_half_lives(history, path)
+    runs: dict[str, list[dict[str, Figures]]] = defaultdict(list)
+    for model in models:
+        model.fit(history, [path], metapaths=metapaths, forecaster="forecaster" in scorers, progress=progress)
+        parts = defaultdict(list)
+        for period in replay(model, graph, periods):
+            future = Future(graph, model.graph, path, *period, min_partners=min_partners, max_sources=max_sources)
+            for name, score in rivals(model, path, scorers, half_lives if model is models[0] else {}).items():
+                parts[name].append(future.measure(score, ks))
+        for name, measured in parts.items():
+            runs[name].append({kind: joined([part[kind] for part in measured]) for kind in KINDS})
+    facts = {
+        "target": graph.schema.spell(path),
+        "cut": graph.clock.show_one(start),
+        "history_events": history.num_events,
+        "test_events": graph.num_events - history.num_events,
+        "steps": len(periods),
+        "unseen_share": first.unseen_links / first.links,
+        "baseline_half_lives": {n: graph.clock.show_duration(h) if h < np.inf else None for n, h in half_lives.items()},
+    }
+    return Evaluation.of(runs, f"ndcg@{ks[0]}", baselines.NAMES, facts | provenance(models))
+
+
+def untrained(seeds: Sequence[int] | None, scorers: Sequence[str], settings: dict[str, Any]) -> list[DHGEEP]:
+    """A model for each seed."""
+    if not scorers or set(scorers) - set(SCORERS):
+        raise InputError(f"scorer must be {' or '.join(SCORERS)}, got {', '.join(scorers)!r}")
+    return [DHGEEP(**dict(settings, seed=seed)) for seed in seeds] if seeds else [DHGEEP(**settings)]
+
+
+def provenance(models: Sequence[DHGEEP]) -> dict[str, Any]:
+    settings = models[0].settings.model_dump(exclude={"seed"})
+    return {"seeds": [model.settings.seed for model in models], "settings": settings, "versions": versions()}
+
+
+def periods_of(times: np.ndarray, start: int, end: int, steps: int) -> list[tuple[int, int]]:
+    """Up to `steps` stretches with about as many events each."""
+    shares = np.arange(1, within("rolling", steps, 1, 100_000)) / steps
+    cuts = {cut for share in shares if (cut := cut_at_share(times, share)) is not None}
+    return list(pairwise([start, *sorted(cuts), end]))
+
+
+def replay(model: DHGEEP, graph: TemporalGraph, periods: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Yields each period once the model has taken in all before it."""
+    yield periods[0]
+    for earlier, period in pairwise(periods):
+        model.update(graph.between(*earlier))
+        yield period
+
+
+def rivals(
+    model: DHGEEP, target: Path, scorers: Sequence[str], half_lives: dict[str, float]
+) -> dict[str, baselines.Dense]:
+    own: dict[str, baselines.Dense] = {name: model.scorer(target, name).dense for name in scorers}
+    return own | {name: baselines.heuristic(name, model.graph, target, life) for name, life in half_lives.items()}

@@ -1,0 +1,113 @@
+"""Tables 2 to 4 of the paper beside our figures. docs/evaluation.md says where the protocol is a reconstruction."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from dhgeep import datasets
+from dhgeep.errors import InputError, listed
+from dhgeep.evaluation import baselines
+from dhgeep.evaluation.future import Future
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.model import DHGEEP
+from dhgeep.protocols.static import evaluate_links
+from dhgeep.training.schedule import Observer
+
+
+class RankingTable(NamedTuple):
+    name: str
+    target: str
+    min_partners: int
+    ks: tuple[int, int]
+    published: dict[str, tuple[float, ...]]  # both precisions, then both recalls
+
+
+LINK_TARGETS = {"aminer": "writes/^writes", "dblp": "writes/^writes", "yelp": "reviews/^reviews"}
+TABLE_2 = {"aminer": (91.57, 88.85, 88.98), "dblp": (94.72, 91.67, 91.71), "yelp": (79.99, 72.41, 72.93)}
+CUTS = {"aminer": 1984, "dblp": 1994}  # the years that hold the 80th percentile of co-author instances
+RANKING_TABLES = (
+    RankingTable(
+        "3: co-author",
+        "writes/^writes",
+        10,
+        (5, 10),
+        {"aminer": (14.59, 13.65, 4.81, 7.68), "dblp": (11.94, 9.98, 3.67, 5.85)},
+    ),
+    RankingTable(
+        "4: author-conference",
+        "writes/published_in",
+        4,
+        (2, 4),
+        {"aminer": (30.23, 24.07, 10.48, 16.29), "dblp": (4.56, 4.34, 1.61, 2.82)},
+    ),
+)
+DEPARTURES = (
+    "The paper's test pairs were not published, so these protocols are reconstructions, and a gap to its figures may "
+    "be one of protocol. Table 2 deletes edges at random and classifies element-wise squared differences, where the "
+    "paper's text also speaks of a chronological split and of their norm; its linked pairs come from the whole graph. "
+    "The strict rows use only pairs that the deletion hid, and delete mirrored rows too. On Yelp, users are linked "
+    "if they share a business: the data lacks the paper's friendships."
+)
+
+
+def reproduce(
+    name: str,
+    *,
+    fixed_epochs: int = 100,
+    seed: int = 0,
+    device: str = "auto",
+    progress: Observer = lambda progress: None,
+) -> pd.DataFrame:
+    """In percent. `ours` has the default settings, stopped on validation data; `fixed` is the paper preset,
+    run for `fixed_epochs` (0 leaves it out). Both rank by distance.
+    """
+    if name not in TABLE_2:
+        raise InputError(f"the paper has no data set {name!r}; choose from {listed(TABLE_2)}")
+    variants: dict[str, dict[str, Any]] = {"ours": {"seed": seed, "device": device}}
+    if fixed_epochs:
+        variants["fixed"] = variants["ours"] | {"preset": "paper", "epochs": fixed_epochs}
+    for settings in variants.values():
+        DHGEEP(**settings)  # refuses bad ones before any training
+    graph = datasets.load(name)
+    tables = [*_link_tables(graph, name, variants, progress)]
+    tables += _ranking_tables(graph, name, variants, progress) if name in CUTS else []
+    return pd.concat(tables, ignore_index=True)
+
+
+def _link_tables(
+    graph: TemporalGraph, name: str, variants: dict[str, Any], progress: Observer
+) -> Iterator[pd.DataFrame]:
+    metrics = ["auc", "f1", "accuracy"]
+    for strict in (False, True):
+        columns = {
+            variant: 100
+            * evaluate_links(graph, LINK_TARGETS[name], strict=strict, progress=progress, **settings)[
+                metrics
+            ].to_numpy()[0]
+            for variant, settings in variants.items()
+        }
+        title, published = ("2: links, strict", float("nan")) if strict else ("2: links", TABLE_2[name])
+        yield pd.DataFrame({"table": title, "metric": metrics, "paper": published} | columns)
+
+
+def _ranking_tables(
+    graph: TemporalGraph, name: str, variants: dict[str, Any], progress: Observer
+) -> Iterator[pd.DataFrame]:
+    history = graph.before(CUTS[name])
+    models: dict[str, DHGEEP] = {}
+    for table in RANKING_TABLES:
+        target = graph.schema.path(table.target)
+        for variant, settings in variants.items():
+            if variant not in models or models[variant].settings.validation:  # else the target changes nothing
+                models[variant] = DHGEEP(**settings).fit(history, [target], forecaster=False, progress=progress)
+        scorers: dict[str, baselines.Dense] = {
+            variant: model.scorer(target, "distance").dense for variant, model in models.items()
+        }
+        for heuristic, half_life in baselines.choose_half_lives(history, target).items():
+            scorers[heuristic] = baselines.heuristic(heuristic, history, target, half_life)
+        future = Future(graph, history, target, CUTS[name], min_partners=table.min_partners)
+        metrics = [f"{metric}@{k}" for metric in ("precision", "recall") for k in table.ks]
+        figures = {scorer: future.measure(score, table.ks, ["all"])["all"] for scorer, score in scorers.items()}
+        columns = {scorer: [100 * own[metric].mean() for metric in metrics] for scorer, own in figures.items()}
+        yield pd.DataFrame({"table": table.name, "metric": metrics, "paper": table.published[name]} | columns)
