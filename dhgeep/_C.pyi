@@ -11,7 +11,7 @@ class Launch:
     def __init__(self, threads: int, gpu: int, stream: int, /) -> None: ...
 
 class Index:
-    def __init__(self, arcs: Tensor, row_starts: Tensor, entries: Tensor, /) -> None: ...
+    def __init__(self, arcs: Tensor, row_starts: Tensor, entries: Tensor, listed: list[list[int]], /) -> None: ...
 
 def build_arc(
     launch: Launch,
@@ -28,7 +28,7 @@ def latest_events(launch: Launch, index: Index, before: int, starts: Tensor, slo
 def walk(
     launch: Launch,
     index: Index,
-    path: Tensor,
+    path: list[int],
     starts: Tensor,
     after: Tensor | None,
     before: Tensor,

@@ -15,10 +15,9 @@ from dhgeep.errors import InputError
 from dhgeep.evaluation.baselines import heuristic
 from dhgeep.fitted import Fitted
 from dhgeep.forecasting.evidence import Evidence
-from dhgeep.forecasting.fit import ForecasterFit
+from dhgeep.forecasting.fit import without_embedding
 from dhgeep.forecasting.plan import next_moment
 from dhgeep.forecasting.scorer import Forecast
-from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.links import Links, contains, target_times
 from dhgeep.graph.schema import Path, is_cyclic
 from dhgeep.graph.split import usual_span
@@ -26,7 +25,7 @@ from dhgeep.graph.temporal import Ids, as_text
 from dhgeep.ops.arguments import within
 from dhgeep.ops.nearest import best_first
 from dhgeep.ranking import Distance, Scorer
-from dhgeep.training.group import Group
+from dhgeep.training.group import ALONE, Group
 
 if TYPE_CHECKING:
     from dhgeep.dynamics.timing import Timing
@@ -53,15 +52,10 @@ class Predictor:
     def forecaster(self) -> Forecast:
         fitted, graph, device = self.fitted, self.graph, self.fitted.embeddings.device
         if self.target not in fitted.forecasters:
-            fit = ForecasterFit(
-                graph, self.target, fitted.metapaths, fitted.settings.seed, device, uses_embedding=False
-            )
-            log.warning(
-                "%s was not a --target of training: fitting its forecaster now, without the embedding",
-                graph.schema.spell(self.target),
-            )
-            fit.collect(-LIMIT, LIMIT, None)
-            fitted.forecasters[self.target] = fit.finish()
+            trained = without_embedding(graph, self.target, fitted.metapaths, fitted.settings.seed, device)
+            name = graph.schema.spell(self.target)
+            log.warning("%s was not a --target of training: its forecaster was fitted now, without the embedding", name)
+            fitted.forecasters[self.target] = trained
         plan, network, _ = fitted.forecasters[self.target]
         now = next_moment(target_times(graph, self.target), graph) if self.at is None else self.at
         return Forecast(Evidence(graph, plan, graph.end, now, fitted.embeddings, device), network)
@@ -99,13 +93,13 @@ class Predictor:
     def rank(
         self,
         sources: Ids | None,
-        top: int,
-        new_only: bool,
-        scorer: str,
-        candidates: Ids | None,
-        horizon: float | str | None,
-        unknown: str,
-        group: Group,
+        top: int = 10,
+        new_only: bool = False,
+        scorer: str = "forecaster",
+        candidates: Ids | None = None,
+        horizon: float | str | None = None,
+        unknown: str = "error",
+        group: Group = ALONE,
     ) -> Iterator[pd.DataFrame]:
         """Checks all arguments at once, and then ranks a batch at a time. In a group, the leader gets the batches."""
         if unknown not in ("error", "popular"):

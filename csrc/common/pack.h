@@ -14,6 +14,13 @@ typedef float Pack __attribute__((vector_size(4 * kPack), aligned(4), may_alias)
 inline const Pack& pack_at(const float* columns) { return *reinterpret_cast<const Pack*>(columns); }
 inline Pack& pack_at(float* columns) { return *reinterpret_cast<Pack*>(columns); }
 
+inline void packed_copy(const float* from, float* to, int64_t width) {
+  for (int64_t c = 0; c < width; c += kPack) {
+    const int64_t column = c + kPack < width ? c : width - kPack;
+    pack_at(to + column) = pack_at(from + column);
+  }
+}
+
 inline float packed_squared_distance(const float* a, const float* b, int64_t width) {
   static constexpr float kLastOnes[2 * kPack] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
                                                  1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};

@@ -38,6 +38,16 @@ HOST_DEVICE T lesser(T a, T b) {
   return b < a ? b : a;
 }
 
+// `which ? a : b` for a condition that cannot be predicted, which the compiler would turn into a branch.
+HOST_DEVICE int32_t choose(bool which, int32_t a, int32_t b) {
+#if defined(__x86_64__) && !defined(__CUDACC__)
+  asm("test %1, %1; cmovnz %2, %0" : "+r"(b) : "q"(which), "rm"(a) : "cc");
+  return b;
+#else
+  return which ? a : b;
+#endif
+}
+
 // exp(-x) for x >= 0, within a millionth. Unlike the C library's it inlines and vectorises, and it stops
 // at 2^-60, above the subnormal numbers that slow some processors a hundredfold.
 HOST_DEVICE float fade(float x) {

@@ -12,6 +12,14 @@ HOST_DEVICE uint64_t scramble(uint64_t x) {
   return x ^ (x >> 31);
 }
 
+HOST_DEVICE uint64_t high_product(uint64_t a, uint64_t b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b);
+#else
+  return static_cast<uint64_t>(static_cast<__uint128_t>(a) * b >> 64);
+#endif
+}
+
 struct Random {
   static constexpr uint64_t kStride = 0x9e3779b97f4a7c15ull;
   uint64_t counter;
@@ -20,16 +28,15 @@ struct Random {
     return {scramble(scramble(seed + kStride) + key * kStride)};
   }
 
-  HOST_DEVICE uint64_t next() { return scramble(counter += kStride); }
+  // The output function of wyrand (Wang Yi): a single multiplication.
+  HOST_DEVICE uint64_t next() {
+    counter += 0xa0761d6478bd642full;
+    const uint64_t other = counter ^ 0xe7037ed1a0b428dbull;
+    return counter * other ^ high_product(counter, other);
+  }
 
   // Uniform in [0, count).
-  HOST_DEVICE int32_t below(int32_t count) {
-#ifdef __CUDA_ARCH__
-    return static_cast<int32_t>(__umul64hi(next(), static_cast<uint32_t>(count)));
-#else
-    return static_cast<int32_t>((static_cast<__uint128_t>(next()) * static_cast<uint32_t>(count)) >> 64);
-#endif
-  }
+  HOST_DEVICE int32_t below(uint32_t count) { return static_cast<int32_t>(high_product(next(), count)); }
 
   // Uniform in [0, 1).
   HOST_DEVICE float unit() { return static_cast<int32_t>(next() >> 40) * 0x1p-24f; }

@@ -28,7 +28,9 @@ struct Team {
   HOST_DEVICE static bool leads() { return member() == 0; }
 
   HOST_DEVICE static void copy(const float* __restrict from, float* __restrict to, int64_t width) {
-    if (width == 1) return void(*to = *from);
+#ifndef __CUDACC__
+    if (width >= kPack) return packed_copy(from, to, width);
+#endif
     for (int64_t c = member(); c < width; c += kMembers) to[c] = from[c];
   }
 

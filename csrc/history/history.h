@@ -108,7 +108,7 @@ struct History {
     for (int32_t place = 0; place < lesser(found, instances); ++place) {
       const int32_t i = by_rank[place], lane = pool.size++;
       const int64_t instance = query * instances + place;
-      pool.walkers[lane] = {{random.next()}, kStatic, before[query], {slot[i], slot[i] + 1}, slot[i]};
+      pool.walkers[lane] = {{random.next()}, before[query], {slot[i], slot[i] + 1}, slot[i]};
       pool.route[lane] = routes + route[i] * (edges + 1);
       pool.instance[lane] = instance;
       chosen[instance] = pool.route[lane][0];
@@ -116,9 +116,34 @@ struct History {
     }
   }
 
+  // Gives each listed walker an edge. Those that have none leave the list, whose new length is returned.
+  HOST_DEVICE int32_t draw_edges(Walker* walkers, int32_t* alive, int32_t live) const {
+    const auto list_unstuck = [&](int32_t* list) {
+      int32_t size = 0;
+      for (int32_t i = 0; i < live; ++i) {
+        const int32_t lane = alive[i];
+        list[size] = lane;
+        size += !walkers[lane].stuck();
+      }
+      return size;
+    };
+    int32_t pending[kMaxWalks];
+    for (int32_t count = list_unstuck(pending), again; count > 0; count = again) {
+      for (int32_t i = 0; i < count; ++i) walkers[pending[i]].draw(index.entries);
+      again = 0;
+      for (int32_t i = 0; i < count; ++i) {
+        const int32_t lane = pending[i];
+        const bool refused = !walkers[lane].accepts(index.entries[walkers[lane].slot].time);
+        pending[again] = lane;
+        again += refused & !walkers[lane].stuck();
+      }
+    }
+    return list_unstuck(alive);
+  }
+
   // Takes the pool's walks to their ends, and empties it.
   HOST_DEVICE void finish(Pool& pool) const {
-    int32_t alive[kMaxWalks], pending[kMaxWalks], live = pool.size;
+    int32_t alive[kMaxWalks], live = pool.size;
     for (int32_t lane = 0; lane < live; ++lane) alive[lane] = lane;
     for (int32_t hop = 0; hop < edges; ++hop) {
       if (hop > 0) {
@@ -126,7 +151,7 @@ struct History {
           Walker& walker = pool.walkers[alive[i]];
           walker.open = index.row(pool.route[alive[i]][hop + 1], index.entries[walker.slot].neighbour);
         }
-        live = draw_edges(index.entries, pool.walkers, alive, live, pending);
+        live = draw_edges(pool.walkers, alive, live);
       }
       for (int32_t i = 0; i < live; ++i) {
         const int32_t lane = alive[i];

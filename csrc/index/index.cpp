@@ -73,7 +73,8 @@ void latest_events(const Launch& launch, const IndexArrays& arrays, int64_t befo
 
 void bind_index(py::module_& module) {
   py::class_<IndexArrays>(module, "Index")
-      .def(py::init<Longs, Ints, Longs>(), py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>());
+      .def(py::init<Longs, Ints, Longs, std::vector<std::array<int64_t, 4>>>(), py::keep_alive<1, 2>(),
+           py::keep_alive<1, 3>(), py::keep_alive<1, 4>());
   define(module, "build_arc", build_arc);
   define(module, "latest_events", latest_events);
 }

@@ -25,8 +25,7 @@ void build_ties(const Launch& launch, const IndexArrays& arrays, const TieArrays
   require(!launch.on_gpu(), "ties are built on the CPU");
   const Index index = arrays.view(launch);
   const Ties ties = view(launch, arrays, tie_arrays);
-  require(arc_number >= 0 && arc_number < index.arc_count, "no such arc");
-  const Arc arc = index.arcs[arc_number];
+  const Arc arc = arrays.arc(arc_number);
   std::array<float, kScales> rates{};
   for (int s = 1; s < kScales; ++s) {
     require(half_lives[s - 1] > 0, "a half-life must be positive");

@@ -1,5 +1,7 @@
 #include "rows/rows.h"
 
+#include <atomic>
+
 #include "common/array.h"
 
 namespace dhgeep {
@@ -55,14 +57,28 @@ struct RankedSet {
 // Negative entries stay. Returns the length of the list.
 int64_t localise(const Launch& launch, std::vector<Ints> arrays, int64_t nodes, Longs rows) {
   require(!launch.on_gpu() && nodes >= 0 && nodes <= INT32_MAX, "localise takes int32 nodes on the CPU");
-  std::vector<uint64_t> words(nodes / 64 + 1);
-  for (const Ints& array : arrays) {
-    const int32_t* ids = array.flat("ids", launch);
-    for (int64_t i = 0; i < array.size(); ++i) {
-      require(ids[i] < nodes, "a node is out of range");
-      if (ids[i] >= 0) words[ids[i] / 64] |= 1ull << ids[i] % 64;
-    }
-  }
+  // Each thread marks a bitmap of its own, if that is less work than the marking.
+  int64_t total = 0;
+  for (const Ints& array : arrays) total += array.size();
+  const int64_t length = nodes / 64 + 1, parts = std::clamp<int64_t>(total / (length + 8192), 1, launch.threads);
+  std::vector<uint64_t> words(length * parts);
+  std::vector<const int32_t*> data;
+  for (const Ints& array : arrays) data.push_back(array.flat("ids", launch));
+  std::atomic<bool> in_range = true;
+  for_pieces(parts, 1, launch, [&](int64_t part, int64_t) {
+    uint64_t* own = words.data() + part * length;
+    for (size_t a = 0; a < arrays.size(); ++a)
+      for (int64_t i = arrays[a].size() * part / parts, end = arrays[a].size() * (part + 1) / parts; i < end; ++i) {
+        const int32_t id = data[a][i];
+        if (id < 0) continue;
+        if (id >= nodes) return void(in_range = false);
+        own[id >> 6] |= 1ull << (id & 63);
+      }
+  });
+  require(in_range, "a node is out of range");
+  for (int64_t part = 1; part < parts; ++part)
+    for (int64_t word = 0; word < length; ++word) words[word] |= words[part * length + word];
+  words.resize(length);
   int64_t* out = rows.view("rows", launch, {kAny});
   std::vector<int32_t> earlier(words.size());
   int32_t count = 0;

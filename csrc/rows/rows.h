@@ -32,6 +32,7 @@ struct GatherRow : TouchedRows {
   float* block;  // [count, dim]
 
   HOST_DEVICE void operator()(int64_t i) const {
+    if (dim == 1) return void(block[i] = in_table(i) ? table[rows[i]] : 0.f);
     if (in_table(i + kLookahead)) prefetch_row(table + rows[i + kLookahead] * dim, dim);
     float* __restrict to = block + i * dim;
     if (in_table(i)) return copy(table + rows[i] * dim, to, dim);
@@ -48,10 +49,15 @@ struct AdamRow : TouchedRows {
 
   HOST_DEVICE void operator()(int64_t i) const {
     if (!in_table(i)) return;
+    if (dim == 1) return leads() ? update(i, 1) : void();  // a constant width spares the vector loop
     if (in_table(i + kLookahead)) {
       prefetch_row(table + rows[i + kLookahead] * dim, dim);
       prefetch_row(moments + rows[i + kLookahead] * 2 * dim, 2 * dim);
     }
+    update(i, dim);
+  }
+
+  HOST_DEVICE void update(int64_t i, int64_t dim) const {
     const float* __restrict grad = grads + i * dim;
     float* __restrict value = table + rows[i] * dim;
     float* __restrict mean = moments + rows[i] * 2 * dim;

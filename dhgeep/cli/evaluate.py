@@ -105,7 +105,7 @@ def _print_evaluation(result: "Evaluation", json: bool) -> None:
 
 def reproduce(
     data: Annotated[str, typer.Argument(help="aminer, dblp or yelp.")],
-    fixed_epochs: Annotated[int, typer.Option(help="Epochs of the run with the paper's settings; 0 skips it.")] = 100,
+    epochs: Annotated[int, typer.Option(help="Epochs with the paper's settings.")] = 100,
     seed: int = 0,
     json: Json = False,
     device: Device = "auto",
@@ -114,12 +114,15 @@ def reproduce(
     from dhgeep.protocols.paper import DEPARTURES
 
     with progress_bar() as progress:
-        figures = dhgeep.reproduce(data, fixed_epochs=fixed_epochs, seed=seed, device=device, progress=progress)
+        figures = dhgeep.reproduce(data, epochs=epochs, seed=seed, device=device, progress=progress)
     if json:
         results = json_module.loads(figures.to_json(orient="records"))
         print(json_module.dumps({"data": data, "seed": seed, "departures": DEPARTURES, "results": results}, indent=1))
         return
     for title, rows in figures.groupby("table", sort=False):
         print_table(rows.drop(columns="table").dropna(axis=1, how="all"), f"Table {title}")
-    wrap(f"ours: default settings, stopped on validation data. fixed: the paper's settings for {fixed_epochs} epochs.")
+    wrap(
+        f"stopped: the paper's settings, stopped on validation data. fixed: all {epochs} epochs of them. "
+        "default: our default settings."
+    )
     wrap(DEPARTURES)

@@ -13,7 +13,7 @@ from dhgeep.graph.clock import STATIC
 from dhgeep.graph.schema import Path, Step, flipped
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.native import CPU
-from dhgeep.nn.forecaster import Features, log_mass
+from dhgeep.nn.forecaster import HEURISTICS, Features, log_mass
 from dhgeep.ops.count import degrees
 from dhgeep.ops.nearest import Nearest, affinities
 from dhgeep.ops.reach import CHANNELS, SCALES, Reach, Ties
@@ -117,8 +117,8 @@ class Evidence:
         found, mass = self.reach(sources + self.src_rows.start, given, reached, REPEATS)
         return Pool(sources, (found - first).where(found >= 0, -1), mass)
 
-    def features(self, pool: Pool) -> Features:
-        """A pair's features depend on that pair alone, not on the rest of the pool."""
+    def features(self, pool: Pool, heuristic: int | None = None) -> Features:
+        """A pair's features depend on that pair alone, not on the rest of the pool. Of the heuristics, all or one."""
         candidates = pool.candidates.clamp(min=0)
         columns = [log_mass(pool.mass).flatten(2), torch.embedding(self.candidate_features, candidates)]
         if self.embeddings is not None:
@@ -131,8 +131,18 @@ class Evidence:
             columns.append(torch.stack([3 * cosine, 3 * closeness, torch.ones_like(cosine)], dim=2))
         elif self.plan.uses_embedding:
             columns.append(pool.mass.new_zeros((*candidates.shape, 3)))
-        popularity = torch.embedding(self.popularity, candidates)
-        repeat, walk = pool.mass[:, :, 0, :SCALES], pool.mass[:, :, 0, SCALES:] + 2 * pool.mass[:, :, 1, SCALES:]
-        floor = 1e-3 * popularity + 1e-9
-        heuristics = torch.cat([popularity + 1e-9, repeat + floor, walk + floor], dim=2).log_()
-        return Features(torch.cat(columns, dim=2), self.source_features[pool.sources], heuristics)
+        numbers = range(len(HEURISTICS)) if heuristic is None else [heuristic]
+        heuristics = torch.stack([self._heuristic(pool.mass, candidates, number) for number in numbers], dim=2)
+        return Features(torch.cat(columns, dim=2), self.source_features[pool.sources], heuristics.log_())
+
+    def _heuristic(self, mass: Tensor, candidates: Tensor, number: int) -> Tensor:
+        name, scale = HEURISTICS[number]
+        popularity = self.popularity[:, scale].index_select(0, candidates.flatten()).view(candidates.shape)
+        if name == "popularity":
+            return popularity + 1e-9
+        own = (
+            mass[:, :, 0, scale]
+            if name == "repeat"
+            else mass[:, :, 0, SCALES + scale] + 2 * mass[:, :, 1, SCALES + scale]
+        )
+        return own + 1e-3 * popularity + 1e-9

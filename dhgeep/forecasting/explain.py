@@ -47,7 +47,12 @@ def explain(forecast: Forecast, source: int, candidate: int, top: int) -> pd.Dat
         without = [share * in_pool / max(in_pool - score + share, 1e-30) for share in without]
 
     rows, index = [], graph.index()
-    for place in np.argsort(without, kind="stable")[:top]:
+    # Every meta-path shows its strongest walk before any shows a second.
+    falls = pd.DataFrame({"metapath": [walk[0] for walk in found], "without": without}).sort_values(
+        "without", kind="stable"
+    )
+    shown = falls.groupby("metapath").cumcount().sort_values(kind="stable").index[:top]
+    for place in falls.index[falls.index.isin(shown)]:
         path, slots = paths[found[place][0]], found[place][1]
         numbers = [
             source,

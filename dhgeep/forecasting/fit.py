@@ -12,6 +12,7 @@ from dhgeep.forecasting.evidence import Evidence, feature_counts
 from dhgeep.forecasting.examples import Examples, collect
 from dhgeep.forecasting.learning import learn
 from dhgeep.forecasting.plan import Plan, choose_origins
+from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.native import derive_seed, seeded
@@ -71,3 +72,12 @@ class ForecasterFit:
             )
         self.examples = []
         return Trained(self.plan, network.requires_grad_(False), validation)
+
+
+def without_embedding(
+    graph: TemporalGraph, target: Path, offered: Sequence[Path], seed: int, device: torch.device
+) -> Trained:
+    """For a target that comes after training, when the embedding has seen all the links to be learned from."""
+    fit = ForecasterFit(graph, target, offered, seed, device, uses_embedding=False)
+    fit.collect(-LIMIT, LIMIT, None)
+    return fit.finish()

@@ -84,9 +84,10 @@ def _set_blend(network: Forecaster, examples: Examples) -> dict[str, float]:
     """The networks are judged on the sources that they were blind to, and get weight only for a clear gain."""
     members, _ = network.members(examples.pair, examples.source)
     unseen = members[_fold(examples.node), torch.arange(len(examples.node))]
-    # Among equals the default comes first: with few links, most heuristics tie.
+    # With few links the figures are mostly noise, so the default gets a head start.
     figures = torch.stack([_ndcg(logits, examples).mean() for logits in examples.heuristics.unbind(2)])
-    best = int((figures + network.blend[:-1] * 0.3 / len(examples.node) ** 0.5 * figures.max()).argmax())
+    figures[network.heuristic] += 0.3 * figures.max() / len(examples.node) ** 0.5
+    best = int(figures.argmax())
     prior, labels = examples.heuristics[..., best], examples.linked * examples.stands_for
 
     def likelihood(sharpness: float) -> float:
@@ -102,7 +103,7 @@ def _set_blend(network: Forecaster, examples: Examples) -> dict[str, float]:
         return float(gains.mean() - (gains.std(correction=0) + 0.1 * trust) / sources**0.5)
 
     trust = max((0.0, 0.25, 0.5, 0.75, 1.0), key=assured_gain)
-    network.blend.zero_()
-    network.blend[best], network.blend[-1] = (1 - trust) * sharpness, trust
+    network.heuristic.fill_(best)
+    network.blend.copy_(torch.tensor([(1 - trust) * sharpness, trust]))
     blended = _ndcg((1 - trust) * sharpness * prior + trust * unseen, examples)
     return {"heuristic": float(baseline.mean()), "forecaster": float(blended.mean())}

@@ -19,7 +19,7 @@ SOURCE_TILE, CANDIDATE_TILE = 16, 64
 
 class Forecast:
     def __init__(self, evidence: Evidence, network: Forecaster) -> None:
-        self.evidence, self.network = evidence, network
+        self.evidence, self.network, self.heuristic = evidence, network, int(network.heuristic)
 
     def _tensor(self, numbers: np.ndarray) -> Tensor:
         return torch.tensor(numbers, dtype=torch.int32, device=self.evidence.device)
@@ -27,7 +27,7 @@ class Forecast:
     def logits(self, pool: Pool) -> tuple[Tensor, Tensor]:
         """Log-intensities, -inf at padding; and the log-odds that a link goes to none of the usual pool."""
         rows, width = pool.candidates.shape
-        pair, source, heuristics = self.evidence.features(pool)
+        pair, source, heuristics = self.evidence.features(pool, self.heuristic)
         if spare := -width % CANDIDATE_TILE:
             pair, heuristics = pad(pair, (0, 0, 0, spare)), pad(heuristics, (0, 0, 0, spare))
         logits, rest = self.network(Features(pair, pad(source, (0, 0, 0, -rows % SOURCE_TILE)), heuristics))

@@ -106,6 +106,19 @@ class Clock:
             raise InputError(f"the length of time {length!r} is beyond what the data's times can express")
         return float(ticks)
 
+    @property
+    def waiting_unit(self) -> float:
+        """The ticks in which waits are given: a day where times are dates or Unix times, else the data's own unit."""
+        return self.duration("1d" if self.unit in DIGITS_OF_A_SECOND else 1)
+
+    def write_duration(self, ticks: float) -> str:
+        """What `duration` reads back, rounded to whole days or hours where it is that long."""
+        if self._ticks_a_second is None or self.unit == "year":
+            return str(ticks / 10**self.decimals)
+        seconds = ticks / float(self._ticks_a_second)
+        name = next((name for name in ("d", "h") if seconds >= 2 * _SECONDS[name]), None)
+        return f"{round(seconds / _SECONDS[name])}{name}" if name else f"{seconds}s"
+
     def show_duration(self, ticks: float) -> str:
         """A length of time for people, such as `3.5 d`."""
         if self._ticks_a_second is None or self.unit == "year":

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dhgeep import _C
 from dhgeep.graph.schema import Relation, Schema
-from dhgeep.native import empty, launch
+from dhgeep.native import lasting, launch
 
 
 class Edges(NamedTuple):
@@ -36,8 +36,8 @@ class TimeIndex:
     def build(cls, schema: Schema, counts: Mapping[str, int], edges: Mapping[Relation, Edges]) -> "TimeIndex":
         type_starts = np.cumsum([0, *(counts[node_type] for node_type in schema.node_types)])
         first = dict(zip(schema.node_types, type_starts.tolist(), strict=False))
-        row_starts = empty((sum(counts[step.start] for step in schema.steps) + 1,), torch.int32)
-        entries = empty((2 * sum(len(e.src) for e in edges.values()), 2), torch.int64)
+        row_starts = lasting((sum(counts[step.start] for step in schema.steps) + 1,), torch.int32)
+        entries = lasting((2 * sum(len(e.src) for e in edges.values()), 2), torch.int64)
         arcs, row, entry = [], 0, 0
         for step in schema.steps:
             src, dst, time = (None if column is None else as_tensor(column) for column in edges[step.relation])
@@ -51,7 +51,7 @@ class TimeIndex:
 
     @cached_property
     def native(self) -> _C.Index:
-        return _C.Index(self.arcs, self.row_starts, self.entries)
+        return _C.Index(self.arcs, self.row_starts, self.entries, self.arcs.tolist())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "native"}

@@ -9,7 +9,7 @@ from dhgeep.ops.reach import SCALES
 
 MEMBERS = 4
 HIDDEN = 16  # units in each member
-HEURISTICS = [f"{name}, scale {scale}" for name in ("popularity", "repeat", "walk") for scale in range(SCALES)]
+HEURISTICS = [(name, scale) for name in ("popularity", "repeat", "walk") for scale in range(SCALES)]
 
 # Mass well below the inverse of these counts as none: a tenth of an event, or one walk in a thousand.
 _SENSITIVITY = (10.0,) * SCALES + (1000.0,) * SCALES
@@ -17,7 +17,7 @@ _RIDGE = 0.5
 
 
 def log_mass(mass: Tensor) -> Tensor:
-    return mass.mul(mass.new_tensor(_SENSITIVITY)).add_(1).log_()
+    return mass.mul(mass.new_tensor(_SENSITIVITY)).add_(1).log_()  # faster than log1p
 
 
 class Features(NamedTuple):
@@ -51,9 +51,10 @@ class WhitenedLinear(nn.Module):
 class Forecaster(nn.Module):
     """A few small networks, each blind to a part of the sources while it learns, and the best heuristic.
 
-    `blend` weighs each heuristic, and last the networks' mean. Validation sets it.
+    Validation sets which `heuristic` that is, and the `blend` of it and the networks' mean.
     """
 
+    heuristic: Tensor
     blend: Tensor
 
     def __init__(self, pair_features: int, source_features: int) -> None:
@@ -62,7 +63,8 @@ class Forecaster(nn.Module):
         self.source = WhitenedLinear(source_features, (MEMBERS + 1) * HIDDEN)
         self.output = nn.Parameter(torch.randn(MEMBERS, HIDDEN) / HIDDEN)
         self.rest = nn.Linear(HIDDEN, 1)
-        self.register_buffer("blend", torch.eye(len(HEURISTICS) + 1)[HEURISTICS.index("walk, scale 1")])
+        self.register_buffer("heuristic", torch.tensor(HEURISTICS.index(("walk", 1))))
+        self.register_buffer("blend", torch.tensor([1.0, 0.0]))
 
     def members(self, pair: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
         """Each member's log-intensities [members, sources, width], and the log-odds [sources] that a link goes
@@ -74,6 +76,6 @@ class Forecaster(nn.Module):
         return (hidden @ torch.block_diag(*self.output).T).permute(2, 0, 1), rest
 
     def forward(self, features: Features) -> tuple[Tensor, Tensor]:
-        """The log-intensities [sources, width], and the log-odds of the rest."""
+        """The log-intensities [sources, width], and the log-odds of the rest. It takes its own `heuristic` alone."""
         members, rest = self.members(features.pair, features.source)
-        return (features.heuristics * self.blend[:-1]).sum(2) + self.blend[-1] * members.mean(0), rest
+        return self.blend[0] * features.heuristics[..., 0] + self.blend[1] * members.mean(0), rest

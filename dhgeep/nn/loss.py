@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     history: Instances
     activity: Activity | None
     growth: Growth
+    dynamics: int  # the steps for which its dynamics losses stand; 0 leaves them out
 
 
 class Losses(NamedTuple):
@@ -64,7 +65,8 @@ class JointLoss(nn.Module):
         semantic = semantic_loss(base + excitation[:, None], batch.candidates >= 0)  # the sum is equation 9
         node = graph = semantic.new_zeros(())
         if self.epsilon and batch.activity is not None:
-            node = node_loss(self.node_dynamics(block, delta, batch.activity), batch.activity.events)
-        if self.tau:
-            graph = graph_loss(self.graph_dynamics(base[:, 0], batch.growth.nodes), batch.growth.new_edges)
+            node = batch.dynamics * node_loss(self.node_dynamics(block, delta, batch.activity), batch.activity.events)
+        if self.tau and batch.dynamics:
+            predicted = self.graph_dynamics(base[:, 0], batch.growth.nodes)
+            graph = batch.dynamics * graph_loss(predicted, batch.growth.new_edges)
         return Losses(semantic + self.epsilon * node + self.tau * graph, semantic, node, graph)  # equation 18

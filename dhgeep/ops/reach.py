@@ -10,7 +10,7 @@ from torch import Tensor
 from dhgeep import _C
 from dhgeep.graph.schema import Path, Step
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.native import CPU, empty, launch
+from dhgeep.native import CPU, empty, lasting, launch
 
 SCALES = 4  # a plain count, then one for each half-life
 CHANNELS = 2 * SCALES  # the plain sums, then the chances of a walk
@@ -27,9 +27,13 @@ class Ties:
         self.graph, self.before, self.now, self.half_lives = graph, before, now, list(half_lives)
         index = graph.index()
         rows, entries = len(index.row_starts) - 1, len(index.entries)
-        self.sizes = torch.zeros(rows, dtype=torch.int32)
-        self.totals = empty((rows, SCALES), torch.float32)
-        self.arrays = (self.sizes, self.totals, empty((entries,), torch.int32), empty((entries, SCALES), torch.float32))
+        self.sizes, self.totals = lasting((rows,), torch.int32), lasting((rows, SCALES), torch.float32)
+        self.arrays = (
+            self.sizes,
+            self.totals,
+            lasting((entries,), torch.int32),
+            lasting((entries, SCALES), torch.float32),
+        )
         for arc in graph.schema.arcs(set(steps)):
             _C.build_ties(launch(), index.native, self.arrays, arc, before, now, self.half_lives)
 

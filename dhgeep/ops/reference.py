@@ -30,8 +30,9 @@ class Random:
         return cls(_scramble(_scramble(seed + _STRIDE & _MASK) + key * _STRIDE & _MASK))
 
     def next(self) -> int:
-        self.counter = self.counter + _STRIDE & _MASK
-        return _scramble(self.counter)
+        self.counter = self.counter + 0xA0761D6478BD642F & _MASK
+        product = self.counter * (self.counter ^ 0xE7037ED1A0B428DB)
+        return product & _MASK ^ product >> 64
 
     def below(self, count: int) -> int:
         return self.next() * count >> 64

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep.native import empty, launch
+from dhgeep.native import lasting, launch
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
@@ -14,7 +14,7 @@ EPSILON = 1e-8
 
 def initial_rows(rows: range, dim: int, scale: float, seed: int, device: torch.device) -> Tensor:
     """Uniform in [-scale, scale). A row's values depend on the seed and its number alone."""
-    table = empty((len(rows), dim), torch.float32, device)
+    table = lasting((len(rows), dim), torch.float32, device)
     _C.initial_rows(launch(device), rows.start, scale, seed, table)
     return table
 

@@ -30,8 +30,7 @@ def walk(
     edge_ids: Tensor | None = None,  # [walks, length], filled in
 ) -> Tensor:
     nodes = empty((len(starts), length + 1), torch.int64, index.device)
-    path = torch.tensor(arcs, dtype=torch.int32, device=index.device)
-    _C.walk(launch(index.device), index.native, path, starts, after, before, recency, seed, nodes, edge_ids)
+    _C.walk(launch(index.device), index.native, list(arcs), starts, after, before, recency, seed, nodes, edge_ids)
     return nodes
 
 
@@ -82,7 +81,7 @@ def random_walk(
     path = graph.schema.path(metapath)
     if length is None:
         length = DEFAULT_LENGTH if is_cyclic(path) else len(path)
-    length = within("length", length, 0, 1_000_000)
+    length = within("length", length, 1, 1_000_000)
     if length > len(path) and not is_cyclic(path):
         raise InputError(
             f"{graph.schema.spell(path)} leads from {path[0].start} to {path[-1].end}, so it cannot repeat: "

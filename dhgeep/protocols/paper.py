@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
+from torch import Tensor
 
 from dhgeep import datasets
 from dhgeep.errors import InputError, listed
@@ -11,7 +12,7 @@ from dhgeep.evaluation import baselines
 from dhgeep.evaluation.future import Future
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.model import DHGEEP
-from dhgeep.protocols.static import evaluate_links
+from dhgeep.protocols.static import LinkTask
 from dhgeep.training.schedule import Observer
 
 
@@ -52,23 +53,17 @@ DEPARTURES = (
 
 
 def reproduce(
-    name: str,
-    *,
-    fixed_epochs: int = 100,
-    seed: int = 0,
-    device: str = "auto",
-    progress: Observer = lambda progress: None,
+    name: str, *, epochs: int = 100, seed: int = 0, device: str = "auto", progress: Observer = lambda progress: None
 ) -> pd.DataFrame:
-    """In percent. `ours` has the default settings, stopped on validation data; `fixed` is the paper preset,
-    run for `fixed_epochs` (0 leaves it out). Both rank by distance.
+    """In percent, by the embeddings alone. `stopped` has the paper's settings, stopped on validation data within
+    `epochs`; `fixed` runs them all; `default` has our default settings.
     """
     if name not in TABLE_2:
         raise InputError(f"the paper has no data set {name!r}; choose from {listed(TABLE_2)}")
-    variants: dict[str, dict[str, Any]] = {"ours": {"seed": seed, "device": device}}
-    if fixed_epochs:
-        variants["fixed"] = variants["ours"] | {"preset": "paper", "epochs": fixed_epochs}
-    for settings in variants.values():
-        DHGEEP(**settings)  # refuses bad ones before any training
+    default: dict[str, Any] = {"seed": seed, "device": device}
+    fixed = default | {"preset": "paper", "epochs": epochs}
+    variants = {"stopped": fixed | {"validation": 0.1}, "fixed": fixed, "default": default}
+    DHGEEP(**fixed)  # refuses bad settings before any training
     graph = datasets.load(name)
     tables = [*_link_tables(graph, name, variants, progress)]
     tables += _ranking_tables(graph, name, variants, progress) if name in CUTS else []
@@ -78,17 +73,29 @@ def reproduce(
 def _link_tables(
     graph: TemporalGraph, name: str, variants: dict[str, Any], progress: Observer
 ) -> Iterator[pd.DataFrame]:
-    metrics = ["auc", "f1", "accuracy"]
     for strict in (False, True):
-        columns = {
-            variant: 100
-            * evaluate_links(graph, LINK_TARGETS[name], strict=strict, progress=progress, **settings)[
-                metrics
-            ].to_numpy()[0]
-            for variant, settings in variants.items()
-        }
-        title, published = ("2: links, strict", float("nan")) if strict else ("2: links", TABLE_2[name])
-        yield pd.DataFrame({"table": title, "metric": metrics, "paper": published} | columns)
+        task = LinkTask(graph, graph.schema.path(LINK_TARGETS[name]), strict, variants["default"]["seed"])
+        columns = {variant: task.test.classify(table) for variant, table in _link_embeddings(task, variants, progress)}
+        figures = 100 * pd.DataFrame(columns).rename_axis("metric")
+        figures.insert(0, "paper", float("nan") if strict else TABLE_2[name])
+        yield figures.reset_index().assign(table="2: links, strict" if strict else "2: links")
+
+
+def _link_embeddings(task: LinkTask, variants: dict[str, Any], progress: Observer) -> Iterator[tuple[str, Tensor]]:
+    """One run to the end serves for both the best epoch and the last."""
+    last: list[Tensor] = []
+
+    def validate(embeddings: Tensor) -> float:
+        last[:] = [embeddings.clone()]
+        return task.validate(embeddings)
+
+    model = DHGEEP(**variants["fixed"], patience=variants["fixed"]["epochs"])
+    yield "stopped", model.fit(task.graph, validate=validate, progress=progress).fitted.embeddings
+    yield "fixed", last[0]
+    yield (
+        "default",
+        DHGEEP(**variants["default"]).fit(task.graph, validate=task.validate, progress=progress).fitted.embeddings,
+    )
 
 
 def _ranking_tables(

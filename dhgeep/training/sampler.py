@@ -21,7 +21,7 @@ from dhgeep.settings import Settings
 
 STEPS_AN_EPOCH = 64  # fewer learn too slowly, and more add noise
 NEIGHBOURS = 4  # in a node's state h
-EXAMPLES_PER_STATE = 8
+EXAMPLES_PER_STATE = 4
 REPLAY = 0.5  # other examples for each fresh one
 
 
@@ -100,7 +100,7 @@ class EventSampler:
         rng.shuffle(numbers)
         return torch.from_numpy(numbers).to(self.index.device)
 
-    def sample(self, examples: Tensor, epoch: int) -> Batch:
+    def sample(self, examples: Tensor, epoch: int, dynamics: int = 1) -> Batch:
         """What is drawn for an example depends on the seed, the epoch and its number alone."""
         seed, keys = self.settings.seed, examples.long()
         sources = self.sources.index_select(0, examples)
@@ -110,9 +110,9 @@ class EventSampler:
         history = self.history(sources, before, keys, derive_seed(seed, "history", epoch))
         negatives_seed = derive_seed(seed, "negatives", epoch)
         candidates = self.negatives(sources, targets, keys, self.settings.negatives, negatives_seed)
-        activity = self._activity(keys[::EXAMPLES_PER_STATE].contiguous(), epoch) if self.pairs else None
+        activity = self._activity(keys[::EXAMPLES_PER_STATE].contiguous(), epoch) if self.pairs and dynamics else None
         touched = [sources, candidates, history.nodes, *([activity.nodes] if activity else [])]
-        return Batch(localise(touched, self.num_nodes), sources, candidates, history, activity, self.growth)
+        return Batch(localise(touched, self.num_nodes), sources, candidates, history, activity, self.growth, dynamics)
 
     def _activity(self, keys: Tensor, epoch: int) -> Activity:
         seed = derive_seed(self.settings.seed, "activity", epoch)

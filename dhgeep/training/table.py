@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from dhgeep.native import empty
+from dhgeep.native import empty, lasting
 from dhgeep.ops.rows import adam_rows, gather_rows
 
 
@@ -15,7 +15,7 @@ class Table:
 
     def __init__(self, values: Tensor) -> None:
         self.values = values  # [rows, dim]
-        self.moments = empty((len(values), 2, values.shape[1]), torch.float32, values.device).zero_()
+        self.moments = lasting((len(values), 2, values.shape[1]), torch.float32, values.device)
 
     def gather(self, rows: Tensor) -> Tensor:
         block = empty((len(rows), self.values.shape[1]), torch.float32, rows.device)

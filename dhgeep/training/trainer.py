@@ -22,6 +22,7 @@ from dhgeep.training.sampler import EventSampler
 from dhgeep.training.table import DenseAdam, Table, flattened
 
 INITIAL_RAW_DECAY = math.log(math.e - 1)  # softplus makes it 1
+DYNAMICS_EVERY = 8  # steps; algorithm 1 takes the two dynamics losses once an epoch
 SHARDED = ("embeddings", "raw_decay")  # the weights with a row for each node
 
 
@@ -76,14 +77,15 @@ class Trainer:
             self.loss.graph_dynamics.calibrate(sampler.growth)
         batches = sampler.order(self.epochs, fresh).split(sampler.batch_size)
         sums = torch.zeros(len(Losses._fields), device=self.device)
-        for number, examples in enumerate(batches, 1):
+        for number, examples in enumerate(batches):
+            dynamics = 0 if number % DYNAMICS_EVERY else min(DYNAMICS_EVERY, len(batches) - number)
             part = examples.tensor_split(self.group.size)[self.group.rank % len(examples)]
             with torch.enable_grad():
-                losses = self.step(sampler.sample(part, self.epochs))
+                losses = self.step(sampler.sample(part, self.epochs, dynamics))
             sums += torch.stack(losses).detach()
-            if number % 64 == 0:
+            if number % 64 == 63:
                 self._check_finite([sums])
-            on_step(number / len(batches))
+            on_step((number + 1) / len(batches))
         # Distances square the weights, so these must stay well inside float32.
         self._check_finite([sums, *(torch.stack(w.aminmax()) ** 4 for w in self.weights().values() if w.numel())])
         self.epochs += 1

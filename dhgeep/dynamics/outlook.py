@@ -1,0 +1,51 @@
+"""How much will happen within a horizon: to each node, and in each relation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dhgeep.dynamics.moments import Moments
+from dhgeep.dynamics.shares import Shares
+from dhgeep.fitted import Fitted
+from dhgeep.graph.clock import LIMIT
+
+
+@dataclass
+class Outlook:
+    start: Any  # of the horizon, as the data writes times
+    nodes: pd.DataFrame  # node_type, id, and the events expected, over all relations
+    growth: pd.DataFrame  # relation, expected, and low and high: an 80% interval
+    new_nodes: float
+
+
+def outlook(fitted: Fitted, horizon: float) -> Outlook:
+    graph = fitted.graph
+    moments = Moments.of(graph, graph.ticks(), horizon)
+    tables, births = [], []
+    for node_type, ids in graph.ids.items():
+        shares = Shares(graph, node_type, moments)
+        expected = shares.at(moments.now)[0] * shares.total()
+        tables.append(pd.DataFrame({"node_type": node_type, "id": ids.to_pandas(), "expected": expected}))
+        births.append(shares.born[shares.born < LIMIT])
+    arrivals = moments.series(np.concatenate(births))
+    _, gamma, theta = fitted.weights["graph_dynamics.shape"].tolist()
+
+    def equation_11(back: float) -> float:
+        """Its ratio from one horizon to the next. n(t) is itself forecast, from what was known `back` ticks ago."""
+        nodes, elapsed = arrivals.count(back, np.inf), arrivals.span - back
+        coming = float(np.exp(np.median(arrivals.guesses(back))))
+        return float(np.clip((1 + coming / max(1, nodes)) ** (1 + gamma) * (1 + horizon / elapsed) ** -theta, 0.1, 10))
+
+    growth = [
+        (graph.schema.name(relation), *moments.series(edges.time).forecast(equation_11))
+        for relation, edges in graph.edges.items()
+        if edges.time is not None
+    ]
+    return Outlook(
+        start=graph.clock.show_one(moments.now),
+        nodes=pd.concat(tables, ignore_index=True),
+        growth=pd.DataFrame(growth, columns=["relation", "expected", "low", "high"]),
+        new_nodes=arrivals.forecast().expected,
+    )

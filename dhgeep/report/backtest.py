@@ -1,0 +1,58 @@
+"""A forecaster fitted again on the earlier events alone, so that the report can show held-out figures."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dhgeep.evaluation import baselines
+from dhgeep.evaluation.future import Future
+from dhgeep.evaluation.result import Evaluation
+from dhgeep.fitted import Fitted
+from dhgeep.forecasting.fit import without_embedding
+from dhgeep.forecasting.plan import forecast_obstacle
+from dhgeep.graph.links import Links, target_times
+from dhgeep.graph.schema import Path
+from dhgeep.graph.split import cut_at_share
+from dhgeep.prediction import Predictor
+
+SOURCES = 1000
+BINS = 8
+
+
+class Backtest(NamedTuple):
+    cut: int
+    evaluation: Evaluation
+    calibration: pd.DataFrame  # a row for each bin of predictions: probability, and the share that linked
+
+
+def backtest(fitted: Fitted, target: Path, horizon: float | str) -> Backtest | None:
+    """None where the history is too short. The embedding has seen the later events, so it is left out."""
+    graph = fitted.graph
+    cut = cut_at_share(target_times(graph, target), 0.8)
+    if cut is None or forecast_obstacle(history := graph.before(cut), target):
+        return None
+    future = Future(graph, history, target, cut, max_sources=SOURCES)
+    if len(future.sources) == 0:
+        return None
+    trained = without_embedding(history, target, fitted.metapaths, fitted.settings.seed, fitted.embeddings.device)
+    predictor = Predictor(replace(fitted, graph=history, forecasters={target: trained}), target)
+    scorers: dict[str, baselines.Dense] = {"forecaster": predictor.forecaster.dense}
+    scorers |= {
+        n: baselines.heuristic(n, history, target, h) for n, h in baselines.choose_half_lives(history, target).items()
+    }
+    evaluation = Evaluation.of(
+        {n: [future.measure(s, [10])] for n, s in scorers.items()}, "ndcg@10", baselines.NAMES, {}
+    )
+
+    ticks, calibration = graph.clock.duration(horizon), pd.DataFrame(columns=["probability", "linked"])
+    if cut + ticks <= graph.end + 0.05 * ticks and ticks < cut - history.ticks().min():
+        sources = np.random.default_rng(0).permutation(future.past.starters())[:SOURCES]
+        pairs = pd.concat(predictor.rank(history.names(target[0].start, sources), horizon=horizon), ignore_index=True)
+        asked, row = np.unique(graph.numbers(target[0].start, pairs.src), return_inverse=True)
+        later = Links(graph, target, cut, cut + round(ticks)).of(asked)
+        pairs["linked"] = later[row, graph.numbers(target[-1].end, pairs.dst)]
+        bins = pairs.probability.rank(method="first").sub(1) * BINS // len(pairs)
+        calibration = pairs.groupby(bins)[["probability", "linked"]].mean()
+    return Backtest(cut, evaluation, calibration)
