@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py CMakeLists.txt $(shell find csrc -type f)
 
-.PHONY: demo test lint
+.PHONY: demo test lint sanitize
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -21,3 +21,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(filter csrc/%,$(SOURCES))
+
+# A second build of the extension, beside a copy of the package. Python itself needs the runtimes preloaded.
+sanitize: .venv/installed
+	DHGEEP_CUDA=0 DHGEEP_SANITIZE=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized .
+	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest --capture=sys tests/ops -k "not forked"

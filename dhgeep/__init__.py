@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from dhgeep.errors import DhgeepError as DhgeepError
     from dhgeep.errors import InputError as InputError
     from dhgeep.evaluation.result import Evaluation as Evaluation
+    from dhgeep.graph.backend import dgl as dgl
     from dhgeep.graph.columns import Columns as Columns
     from dhgeep.graph.temporal import TemporalGraph as TemporalGraph
     from dhgeep.inspection import inspect as inspect
@@ -52,6 +53,7 @@ _HOMES = {
     "inspect": "inspection",
     "write_report": "report.page",
     "launched": "training.group",
+    "dgl": "graph.backend",
     "info": "versions",
     "load_data": "sources",
     "random_walk": "ops.walk",

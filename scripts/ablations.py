@@ -24,7 +24,6 @@ ABLATIONS = {
     "without graph dynamics": {"graph_dynamics": 0},
     "without either": {"node_dynamics": 0, "graph_dynamics": 0},
     "THINE preset, stopped early": {"preset": "thine", "validation": 0.1},
-    "paper preset, stopped early": {"preset": "paper", "validation": 0.1},
 }
 WEIGHTS = {
     f"epsilon {epsilon}, tau {tau}": {"node_dynamics": epsilon, "graph_dynamics": tau}

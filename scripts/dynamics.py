@@ -8,6 +8,7 @@ Each baseline is smoothed toward the mean rate, with its settings fitted on the 
 """
 
 import argparse
+import copy
 import itertools
 import logging
 import time
@@ -131,9 +132,7 @@ def concordance(pairs, column):
 def report_activity(results):
     nodes, growth = map(np.concatenate, zip(*results, strict=True))
     ours, last, average = (mean_poisson_deviance(nodes[:, 0], column.clip(1e-9)) for column in nodes.T[1:])
-    print(
-        f"deviance: ours {ours:.3f}, last period {last:.3f}, average {average:.3f}: {ours / min(last, average) - 1:+.1%}"
-    )
+    print(f"deviance: ours {ours:.3f}, last {last:.3f}, average {average:.3f}: {ours / min(last, average) - 1:+.1%}")
     print(
         "growth error: ours {:.1%}, last period {:.1%}, average {:.1%}; in the interval {:.0%}".format(*growth.mean(0))
     )
@@ -171,16 +170,17 @@ def report_update(graph, target, cut):
     began = time.perf_counter()
     retrained = dhgeep.DHGEEP().fit(history, [target])
     retraining, full = time.perf_counter() - began, precision(retrained)
-    earlier = dhgeep.DHGEEP().fit(history.before(start), [target]).fitted
+    earlier = dhgeep.DHGEEP().fit(history.before(start), [target])
     late = history.between(start, cut).to_events()
     late = late.sort_values("time", kind="stable")
     for parts in (1, 30):
-        model, began = dhgeep.DHGEEP()._adopt(earlier), time.perf_counter()
+        model, began = copy.copy(earlier), time.perf_counter()
         for rows in np.array_split(np.arange(len(late)), parts):
             model.update(late.iloc[rows], overlap=False)
         each = (time.perf_counter() - began) / parts
         print(
-            f"{parts} updates of {len(late) / len(ticks):.1%} in all: {each:.2f} s each, {retraining / each:.0f}x faster than retraining; {precision(model) / full:.1%} of its P@10"
+            f"{parts} updates of {len(late) / len(ticks):.1%} in all: {each:.2f} s each, "
+            f"{retraining / each:.0f}x faster than retraining; {precision(model) / full:.1%} of its P@10"
         )
 
 

@@ -31,6 +31,12 @@ inline void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
 }
 
+// For small tables that steer a kernel. On a GPU the host would have to wait for them, so they are trusted there.
+template <class Holds>
+void require_each(const Launch& launch, int64_t count, const char* message, const Holds& holds) {
+  for (int64_t i = 0; i < count && !launch.on_gpu(); ++i) require(holds(i), message);
+}
+
 constexpr int64_t kAny = -1;
 
 // Valid while the caller keeps the tensor.

@@ -31,6 +31,8 @@ void history(const Launch& launch, const IndexArrays& arrays, Longs type_starts,
                      view_if_given(slots, "slots", launch, {batch, instances, edges}),
                      batch,
                      launch.on_gpu() ? 1 : 32};
+  require_each(launch, plan.size(), "the plan names a route that is missing",
+               [&](int64_t i) { return item.plan[i] < routes.extent(0); });
   for_each(item, (batch + item.group - 1) / item.group, 1, launch);
 }
 

@@ -20,10 +20,13 @@ void build_arc(const Launch& launch, Ints sources, Ints targets, std::optional<L
   auto* entry = reinterpret_cast<Entry*>(entries.view("entries", launch, {kAny, 2}));
   require(rows >= 0 && first_entry >= 0 && first_entry + edges <= entries.extent(0), "the arc does not fit");
 
+  require(first_target >= 0 && entries.extent(0) <= INT32_MAX, "the index is too large");
+
   std::fill(start, start + rows + 1, 0);
   start[0] = first_entry;
   for (int64_t e = 0; e < edges; ++e) {
-    require(source[e] >= 0 && source[e] < rows, "a source has no row");
+    require(source[e] >= 0 && source[e] < rows && target[e] >= 0 && target[e] <= INT32_MAX - first_target,
+            "an edge has no such node");
     ++start[source[e] + 1];
   }
   std::partial_sum(start, start + rows + 1, start);

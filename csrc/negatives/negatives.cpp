@@ -49,6 +49,10 @@ void negatives(const Launch& launch, Longs type_starts, Floats keep, Ints alias,
                        width - 1,
                        seed,
                        candidates.view("candidates", launch, {batch, width})};
+  require_each(launch, types, "type_starts must rise within the table", [&](int64_t i) {
+    return item.type_starts[i] >= 0 && item.type_starts[i] <= item.type_starts[i + 1] &&
+           item.type_starts[i + 1] <= keep.size();
+  });
   for_each(item, batch, 256, launch);
 }
 

@@ -26,7 +26,7 @@ struct Negatives {
     out[0] = targets[item];
     for (int64_t k = 1; k <= negatives; ++k) {
       out[k] = -1;
-      for (int attempt = 0; attempt < kAttempts && out[k] < 0; ++attempt) {
+      for (int attempt = 0; attempt < kAttempts && out[k] < 0 && range[0] < range[1]; ++attempt) {
         const auto column = static_cast<int32_t>(range[0] + random.below(static_cast<int32_t>(range[1] - range[0])));
         const int32_t other = alias[column];
         const int32_t node = random.unit() < keep[column] ? column : other;

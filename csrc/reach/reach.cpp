@@ -89,6 +89,7 @@ void reach(const Launch& launch, const IndexArrays& arrays, const TieArrays& tie
            int32_t budget, int32_t frontier, int32_t repeats, Ints sources, Ints given, Ints scratch, Ints candidates,
            Floats mass) {
   const int64_t batch = sources.size(), workers = scratch.extent(0);
+  require(mass.extent(1) <= INT32_MAX && mass.extent(2) <= INT32_MAX, "the pool is too large");
   const auto pool = static_cast<int32_t>(mass.extent(1)), paths = static_cast<int32_t>(mass.extent(2));
   const int64_t scratch_size = reach_scratch(budget, frontier, depth, paths, pool);
   require(workers > 0 && repeats >= 0 && given.extent(1) <= pool, "reach needs a worker, and room for the given");
@@ -107,6 +108,12 @@ void reach(const Launch& launch, const IndexArrays& arrays, const TieArrays& tie
                    scratch.view("scratch", launch, {workers, scratch_size}),
                    candidates.view("candidates", launch, {batch, pool}),
                    reinterpret_cast<Mass*>(mass.view("mass", launch, {batch, pool, paths, kChannels}))};
+  require_each(launch, item.branches, "the trie is not a tree of arcs, depth first", [&](int64_t i) {
+    const Branch branch = item.trie[i];
+    const int32_t deepest = std::min(depth, i ? item.trie[i - 1].depth + 1 : 1);
+    return branch.depth >= 1 && branch.depth <= deepest && branch.arc >= 0 && branch.arc < item.index.arc_count &&
+           branch.path < paths;
+  });
   for_each(item, std::min(workers, batch), 1, launch);
 }
 

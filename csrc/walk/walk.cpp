@@ -5,7 +5,7 @@
 namespace dhgeep {
 namespace {
 
-constexpr int32_t kCpuLanes = 128;
+constexpr int32_t kCpuLanes = 64;
 
 template <bool kPlain>
 void run(const Walks& walks, const Launch& launch) {
@@ -20,8 +20,8 @@ void walk(const Launch& launch, const IndexArrays& arrays, std::vector<int64_t> 
           std::optional<Longs> after, Longs before, int32_t recency, uint64_t seed, Longs nodes,
           std::optional<Longs> edge_ids) {
   const int64_t count = starts.size(), length = nodes.extent(1) - 1, steps = path.size();
-  require(steps > 0 && steps <= kMaxPathSteps && length > 0 && length <= INT32_MAX && recency > 0,
-          "a walk needs a path of 1 to 32 steps, a length and a recency");
+  require(steps > 0 && steps <= kMaxPathSteps && length > 0 && length <= INT32_MAX && recency > 0 && recency <= 64,
+          "a walk needs a path of 1 to 32 steps, a length and a recency of 1 to 64");
   // On the CPU an item spans whole huge pages of the output, so that two threads seldom wait on one page fault.
   const int64_t group = launch.on_gpu() ? 1 : std::clamp<int64_t>(count / (8 * launch.threads), 1024, 32768);
   Walks walks{arrays.view(launch),

@@ -62,24 +62,31 @@ def progress_bar() -> Iterator["Observer"]:
         transient=True,
         disable=not (console.is_terminal and _is_heard()),
     )
-    task, started = bar.add_task("starting", total=1, figures=""), time.monotonic()
-    printed, validation, fresh_at = started, "", (started, 0.0)
+    task, printed = bar.add_task("starting", total=1, figures=""), time.monotonic()
+    began, first_done, done, validation = printed, 0.0, 2.0, ""
 
     def observe(progress: "Progress") -> None:
-        nonlocal printed, validation, fresh_at
-        now, figures = time.monotonic(), ""
+        nonlocal printed, began, first_done, done, validation
+        now, figures = time.monotonic(), []
+        if progress.done < done:  # another piece of work has begun
+            began, first_done, validation = now, progress.done, ""
+        done = progress.done
         if progress.last:
-            if progress.last.validation is not None:
-                validation = f"validation {progress.last.validation:.3f}, "
-            figures = "loss {semantic:.3f} node {node:.3f} graph {graph:.3f}, ".format(**progress.last.losses)
-        if progress.done < fresh_at[1] or not fresh_at[1]:
-            fresh_at = (now, progress.done)
-        left = (now - fresh_at[0]) * (1 - progress.done) / max(progress.done - fresh_at[1], 1e-3)
-        figures += f"{validation}up to {int(left // 60)}:{int(left % 60):02} left"
-        bar.update(task, completed=progress.done, description=progress.task, figures=figures)
+            validation = (
+                validation if progress.last.validation is None else f"validation {progress.last.validation:.3f}"
+            )
+            figures += [
+                "loss {semantic:.3f} node {node:.3f} graph {graph:.3f}".format(**progress.last.losses),
+                validation,
+            ]
+        if done > first_done:
+            left = round((now - began) * (1 - done) / (done - first_done))
+            figures.append(f"up to {left // 60}:{left % 60:02} left")
+        text = ", ".join(filter(None, figures))
+        bar.update(task, completed=done, description=progress.task, figures=text)
         if not console.is_terminal and now - printed >= SECONDS_BETWEEN_LINES:
             printed = now
-            say(f"{progress.task}: {figures}")
+            say(f"{progress.task}: {text}")
 
     with bar:
         yield observe

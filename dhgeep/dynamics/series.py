@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 WINDOWS = (1 / 4, 1 / 2, 1, 2, 4)  # in horizons
-DAMPING = 0.8  # the share of a trend that is carried on
+DAMPING = 0.4  # the share of a trend that is carried on
 BACKTESTS = 12
 COVERAGE = 0.8
 
@@ -61,9 +61,7 @@ class Series:
             ]
         ).reshape(-1, len(latest))
         recency = 0.85 ** np.arange(len(backs))
-        # Until the backtests say otherwise, the shorter windows are trusted more.
-        prior = np.append(np.repeat(np.array(WINDOWS) ** -1.0, 2), 1)
-        weights = prior / (recency @ errors**2 + 0.003) ** 2
+        weights = 1 / (recency @ errors**2 + 0.01)
         weights /= weights.sum()
         expected = float(np.exp(latest @ weights))
         disagreement = weights @ (latest - latest @ weights) ** 2

@@ -1,12 +1,13 @@
 """Node dynamics for a forecast: how a type's next events are shared among its nodes.
 
-The state is that of equation 10 without the embedding, which was trained on the very counts to be learned here.
+As in equation 10, a node's state sums up its past and its neighbours. The embedding is left out, since it was
+trained on the very counts that are to be learned here.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from dhgeep.dynamics.moments import Moments
@@ -14,107 +15,123 @@ from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Step
 from dhgeep.graph.temporal import TemporalGraph
 
-ORIGINS = 10
-ROWS_AN_ORIGIN = 6000
-MOST_STEPS = 4
-SCALES = (1 / 8, 1 / 2, 2, 8, np.inf)  # half-lives, in windows
-RECENCY = 0.85  # an origin's weight, over that of the next
+ORIGINS = 16
+EVENTS_READ = 50_000_000  # over all origins: a large graph needs few of them
+ROWS_AN_ORIGIN = 4000
+MOST_GROUPS = 4  # of relations; the last takes all the rare ones
+SCALES = (1 / 8, 1 / 2, 2, 8)  # half-lives, in windows
+RECENCY = 0.92  # an origin's weight, over that of the next
 
 
 def boosted(
-    features: np.ndarray, counts: np.ndarray, expected: np.ndarray, weights: np.ndarray, **options: object
+    features: np.ndarray,
+    counts: np.ndarray,
+    expected: np.ndarray,
+    weights: np.ndarray,
+    ridge: float = 200,
+    **options: object,
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Poisson regression by trees, of the factor by which `expected` must be corrected."""
     if counts.sum() == 0:
         return lambda features: np.ones(len(features))
+    shape = {"max_iter": 60, "learning_rate": 0.12, "max_leaf_nodes": 12, "min_samples_leaf": 40, "max_bins": 63}
     trees = HistGradientBoostingRegressor(
-        loss="poisson",
-        max_iter=60,
-        learning_rate=0.12,
-        max_leaf_nodes=12,
-        min_samples_leaf=40,
-        l2_regularization=20,
-        max_bins=63,
-        early_stopping=False,
-        random_state=0,
-        **options,
+        "poisson", l2_regularization=ridge, early_stopping=False, random_state=0, **shape, **options
     )
     return trees.fit(features, counts / expected, expected * weights).predict
+
+
+def sampled(shares: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """About `count` nodes, half of them by their shares and half evenly, with the chance that each had."""
+    chance = np.minimum(1, count * (shares + (shares > 0) / max(1, int(np.count_nonzero(shares)))) / 2)
+    nodes = np.flatnonzero(rng.random(len(shares)) < chance)
+    return nodes, chance[nodes]
+
+
+class _Events(NamedTuple):
+    """In time order."""
+
+    nodes: np.ndarray
+    others: np.ndarray  # the other ends, numbered across all types
+    times: np.ndarray
+
+    def between(self, start: int, end: int) -> "_Events":
+        return _Events(*(column[slice(*np.searchsorted(self.times, [start, end]))] for column in self))
 
 
 class Shares:
     def __init__(self, graph: TemporalGraph, node_type: str, moments: Moments, only: Step | None = None) -> None:
         """What is shared out is the events of all relations, or of `only` one step."""
         self.moments, self.size = moments, graph.counts[node_type]
-        steps = [step for step in graph.schema.steps if step.start == node_type]
-        ends = {
-            step: (edges.dst if step.reverse else edges.src, edges.time)
-            for step in steps
-            for edges in [graph.edges[step.relation]]
-        }
-        self.static = sum(
-            (np.bincount(nodes, minlength=self.size) for nodes, times in ends.values() if times is None),
-            np.zeros(self.size),
-        )
-        timed = {step: (nodes, times) for step, (nodes, times) in ends.items() if times is not None and len(times)}
-        ranked = sorted(timed, key=lambda step: (step != only, -len(timed[step][0])))
-        groups = [[step] for step in ranked[: MOST_STEPS - 1]] + [ranked[MOST_STEPS - 1 :]]
-        self.events = [
-            tuple(map(np.concatenate, zip(*map(timed.get, group), strict=True))) for group in groups if group
-        ]
-        self.counted = self.events[:1] if only else self.events
-        self.born = np.full(self.size, LIMIT)
-        for nodes, times in self.events:
-            np.minimum.at(self.born, nodes, times)
+        self.static, self.born, timed = np.zeros(self.size), np.full(self.size, LIMIT), {}
+        for step in (step for step in graph.schema.steps if step.start == node_type):
+            src, dst, times = graph.edges[step.relation]
+            own, other = (dst, src) if step.reverse else (src, dst)
+            if times is None:
+                self.static += np.bincount(own, minlength=self.size)
+            elif len(times):
+                timed[step] = (own, other + graph.rows[step.end].start, times)
+                np.minimum.at(self.born, own, times)
+        ranked = [timed[step] for step in sorted(timed, key=lambda step: (step != only, -len(timed[step][0])))]
+        self.groups = []
+        for group in filter(None, [*([own] for own in ranked[: MOST_GROUPS - 1]), ranked[MOST_GROUPS - 1 :]]):
+            events = _Events(*map(np.concatenate, zip(*group, strict=True)))
+            order = np.argsort(events.times, kind="stable")
+            self.groups.append(_Events(*(column[order] for column in events)))
+        self.counted = self.groups[:1] if only else self.groups
 
         rng, parts = np.random.default_rng(0), []
-        for number, origin in enumerate(moments.origins(ORIGINS)):
+        affordable = EVENTS_READ // (1 + sum(len(events.times) for events in self.groups))
+        for number, origin in enumerate(moments.origins(ORIGINS)[: max(2, affordable)]):
             features, guess = self._state(origin)
-            chance = np.minimum(1, ROWS_AN_ORIGIN * (guess + (guess > 0) / max(1, np.count_nonzero(guess))) / 2)
-            nodes = np.flatnonzero(rng.random(self.size) < chance)
-            counts = self._events_between(origin, origin + moments.window)[nodes]
+            nodes, chance = sampled(guess, ROWS_AN_ORIGIN, rng)
+            counts = self._counts(origin, origin + moments.window)[nodes]
             if counts.any():  # the origin's total is taken as known: a Series forecasts that
-                expected = guess[nodes] * (counts / chance[nodes]).sum()
-                parts.append((features[nodes], counts, expected, RECENCY**number / chance[nodes]))
-        self.correction = boosted(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+                parts.append(
+                    (features[nodes], counts, guess[nodes] * (counts / chance).sum(), RECENCY**number / chance)
+                )
+        self.correction = boosted(*map(np.concatenate, zip(*parts, strict=True))) if parts else None  # type: ignore[arg-type]
 
-    def _events_between(self, start: int, end: int) -> np.ndarray:
-        return sum(
-            (np.bincount(own[(times >= start) & (times < end)], minlength=self.size) for own, times in self.counted),
-            np.zeros(self.size),
-        )
+    def _known(self, now: int) -> np.ndarray:
+        return (self.born < now) | (self.static > 0)
 
-    def happened(self, start: int, end: int) -> float:
-        """What `total` would have been if known in advance: the events in [start, end) of the nodes known by then."""
-        return float(self._events_between(start, end)[(self.born < start) | (self.static > 0)].sum())
+    def _sum(self, nodes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(nodes, weights, self.size)
+
+    def _counts(self, start: int, end: int) -> np.ndarray:
+        return sum((self._sum(events.between(start, end).nodes) for events in self.counted), np.zeros(self.size))
 
     def _state(self, now: int) -> tuple[np.ndarray, np.ndarray]:
         """Every node's features, and a first guess at its share: 0 for one that is not known yet."""
-        window, known = self.moments.window, (self.born < now) | (self.static > 0)
+        window, known = self.moments.window, self._known(now)
         columns, guess = [self.static, np.where(self.born < now, (now - self.born) / window, -1)], np.zeros(self.size)
-        for number, (nodes, times) in enumerate(self.events):
-            nodes, ages = (
-                torch.from_numpy(nodes[times < now]).long(),
-                torch.from_numpy((now - times[times < now]) / window).float(),
-            )
-            idle = ages.new_full((self.size,), 1e6).scatter_reduce_(0, nodes, ages, "amin")
-            sums = [
-                ages.new_zeros(self.size).index_add_(0, nodes, (ages / -scale).clamp_(min=-60).exp2_()).numpy()
-                for scale in SCALES
-            ]
+        for number, events in enumerate(self.groups):
+            nodes, others, times = events.between(-LIMIT, now)
+            nodes, others, ages = nodes.astype(np.intp), others.astype(np.intp), (now - times) / window
+            idle = np.full(self.size, 1e6)
+            np.minimum.at(idle, nodes, ages)
+            weights = [np.exp2(np.maximum(ages / -scale, -60)) for scale in SCALES]
+            sums = [*(self._sum(nodes, own) for own in weights), self._sum(nodes)]
             shares = [own / max(own.sum(), 1e-30) for own in sums]
-            usual = np.count_nonzero(sums[1] > 0.25)
-            columns += [
-                idle.numpy(),
-                sums[2],
-                sums[-1],
-                *(own / (shares[2] + 1e-9) for own in shares[:2] + shares[3:]),
-                shares[1] * usual,
-            ]
+            trends = [own / (shares[2] + 1e-9) for own in shares[:2] + shares[3:]]
+            columns += [idle, sums[2], sums[-1], *trends, shares[1] * np.count_nonzero(sums[1] > 0.25)]
+            columns += self._surroundings(nodes, others, weights, sums)
             if number < len(self.counted):
                 guess += (shares[0] + 2 * shares[1] + 2 * shares[2] + shares[3]) * sums[1].sum()
         guess = (guess + 0.02 * max(guess.sum(), 1e-9) / max(1, known.sum())) * known
         return np.column_stack(columns).astype(np.float32), guess / max(guess.sum(), 1e-30)
+
+    def _surroundings(
+        self, nodes: np.ndarray, others: np.ndarray, weights: list[np.ndarray], sums: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        """Means over a node's neighbours: their trend, their size, and how busy their other neighbours are."""
+        lately, usually = np.bincount(others, weights[1]) + 0.1, np.bincount(others, weights[3]) + 0.5
+        peers = [np.bincount(others, weights[3] * np.log(own + 0.1)[nodes]) / usually for own in sums[1:4:2]]
+        trend = np.log(lately / usually * (usually.sum() + 1) / (lately.sum() + 1))
+        means = [
+            self._sum(nodes, weights[3] * own[others]) / (sums[3] + 1e-9) for own in (trend, np.log(usually), *peers)
+        ]
+        return [*means, np.log(sums[3] + 0.1) - means[-1]]
 
     def at(self, now: int) -> tuple[np.ndarray, np.ndarray]:
         """Every node's share, and its features."""
@@ -122,13 +139,16 @@ class Shares:
         shares = guess * (self.correction(features) if self.correction else 1)
         return shares / max(shares.sum(), 1e-30), features
 
+    def happened(self, start: int, end: int) -> float:
+        """The events in [start, end) of the nodes that were known by its start."""
+        return float(self._counts(start, end)[self._known(start)].sum())
+
     def total(self) -> float:
         """The events expected within the horizon, among the nodes known now."""
-        moments, expected = self.moments, 0.0
-        for nodes, times in self.counted:
+        start, expected = self.moments.origins(1)[0], 0.0
+        for events in self.counted:
             # Some will go to nodes that come later; as many, it is assumed, as in the last window.
-            start = moments.origins(1)[0]
-            late = nodes[times >= start]
-            to_known = (np.count_nonzero((self.born[late] < start) | (self.static[late] > 0)) + 0.5) / (len(late) + 1)
-            expected += moments.series(times).forecast().expected * to_known
+            late = events.between(start, LIMIT).nodes
+            to_known = (self._known(start)[late].sum() + 0.5) / (len(late) + 1)
+            expected += self.moments.series(events.times).forecast().expected * to_known
         return expected

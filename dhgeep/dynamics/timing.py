@@ -3,16 +3,17 @@
 import numpy as np
 
 from dhgeep.dynamics.moments import Moments
-from dhgeep.dynamics.shares import RECENCY, Shares, boosted
+from dhgeep.dynamics.shares import Shares, boosted, sampled
 from dhgeep.fitted import Fitted
 from dhgeep.forecasting.evidence import Evidence
 from dhgeep.forecasting.scorer import Forecast
 from dhgeep.graph.links import Links, contains, target_times
 
 ORIGINS = 5
-SOURCES_AN_ORIGIN = 600
+SOURCES_AN_ORIGIN = 1500
 PLACES = np.array([*range(10), 12, 16, 24, 40, 64, 100])  # in a source's ranking: the pairs that are learned from
 PIECES = np.array([1 / 16, 1 / 4, 1 / 2, 1])  # of the window: the hazard is constant within each
+RECENCY = 0.7  # an origin's weight, over that of the next
 SOFTENING = 0.7  # the first guess flattens the shares, and the correction may only sharpen them
 
 
@@ -32,8 +33,7 @@ class Timing:
         for number, origin in enumerate(moments.origins(2 * ORIGINS)[::2]):
             shares, state = activity.at(origin)
             rates = self._rates(shares, activity.happened(origin, origin + moments.window))
-            chance = np.minimum(1, SOURCES_AN_ORIGIN * (shares + (shares > 0) / max(1, np.count_nonzero(shares))) / 2)
-            if len(sources := np.flatnonzero(rng.random(len(shares)) < chance)) == 0:
+            if len(sources := sampled(shares, SOURCES_AN_ORIGIN, rng)[0]) == 0:
                 continue
             # The embedding has been trained on what followed the origin, so it is left out.
             evidence = Evidence(graph, plan, origin, origin + moments.grain // 2, None, forecast.evidence.device)
@@ -45,14 +45,12 @@ class Timing:
                 linked = contains(Links(graph, plan.target, origin, origin + int(end)).of(sources), candidates)
                 own = sources[waiting.nonzero()[0]]
                 features, guess = self._inputs(np.exp(log_shares[waiting]), rates[own], state[own], piece)
-                parts.append(
-                    (features, linked[waiting].astype(float), guess, RECENCY ** (2 * number) / chance[own] ** 0.5)
-                )
+                parts.append((features, linked[waiting].astype(float), guess, np.full(len(own), RECENCY**number)))
                 waiting &= ~linked
         self.correction = None
         if parts:
             features, *others = map(np.concatenate, zip(*parts, strict=True))
-            self.correction = boosted(features, *others, monotonic_cst=[1] + [0] * (features.shape[1] - 1))
+            self.correction = boosted(features, *others, ridge=10, monotonic_cst=[1] + [0] * (features.shape[1] - 1))
         shares, self.state = activity.at(moments.now)
         self.rates = self._rates(shares, activity.total() * moments.window / horizon)
 

@@ -20,9 +20,9 @@ from dhgeep.ops.reach import CHANNELS, SCALES, Reach, Ties
 
 BUDGET = 2048  # ties followed in a hop
 FRONTIER = 64  # nodes that a hop starts from
-POPULAR, NEAREST, REACHED = 48, 16, 128  # places in a source's pool
-REPEATS = 64  # of those reached, the places that past partners may take from new ones
-MOST_SEARCHED = 4096  # the most popular candidates, among which the nearest are sought
+POPULAR, NEAREST, REACHED = 40, 8, 80  # places in a source's pool
+REPEATS = 32  # of those reached, the places that past partners may take from new ones
+MOST_SEARCHED = 2048  # the most popular candidates, among which the nearest are sought
 NODE_FEATURES_A_STEP = SCALES + 3
 
 

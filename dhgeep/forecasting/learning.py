@@ -16,6 +16,7 @@ STEPS = (60, 700)  # the fewest and the most
 RATE = 0.01
 WEIGHT_DECAY = 0.5
 NOISE = 0.15  # on the features, so that a candidate cannot be told by its exact counts
+CAUTION = 1.0  # standard errors
 MOST_JUDGED = 3000
 
 
@@ -84,26 +85,32 @@ def _set_blend(network: Forecaster, examples: Examples) -> dict[str, float]:
     """The networks are judged on the sources that they were blind to, and get weight only for a clear gain."""
     members, _ = network.members(examples.pair, examples.source)
     unseen = members[_fold(examples.node), torch.arange(len(examples.node))]
-    # With few links the figures are mostly noise, so the default gets a head start.
-    figures = torch.stack([_ndcg(logits, examples).mean() for logits in examples.heuristics.unbind(2)])
-    figures[network.heuristic] += 0.3 * figures.max() / len(examples.node) ** 0.5
-    best = int(figures.argmax())
-    prior, labels = examples.heuristics[..., best], examples.linked * examples.stands_for
-
-    def likelihood(sharpness: float) -> float:
-        logits = sharpness * prior
-        return float((labels * (logits - (logits + _log(examples.stands_for)).logsumexp(1, keepdim=True))).sum())
-
-    sharpness = max((0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1.0), key=likelihood)
-    baseline = _ndcg(prior, examples)
+    labels, offsets = examples.linked * examples.stands_for, _log(examples.stands_for)
     sources = len(examples.node.unique())
 
-    def assured_gain(trust: float) -> float:
-        gains = _ndcg((1 - trust) * sharpness * prior + trust * unseen, examples) - baseline
-        return float(gains.mean() - (gains.std(correction=0) + 0.1 * trust) / sources**0.5)
+    def sharpness(logits: Tensor) -> float:
+        """The factor that makes shares of them likeliest."""
+        factors = (0.05 * 1.2**power for power in range(26))
+        return max(
+            factors, key=lambda f: float((labels * (f * logits - (f * logits + offsets).logsumexp(1, True))).sum())
+        )
 
-    trust = max((0.0, 0.25, 0.5, 0.75, 1.0), key=assured_gain)
+    def surest(options: list[Tensor], default: int) -> int:
+        """The option whose gain over the default is highest at its lower bound: few links give noisy figures."""
+        figures = torch.stack([_ndcg(logits, examples) for logits in options])
+        gains = figures - figures[default]
+        assured = gains.mean(1) - CAUTION * gains.std(1, correction=0) / sources**0.5
+        return int(assured.argmax()) if assured.max() > 0 else default
+
+    best = surest(list(examples.heuristics.unbind(2)), int(network.heuristic))
+    prior = examples.heuristics[..., best]
+    factor = sharpness(prior)
+    weights = torch.tensor([[(1 - trust) * factor, trust] for trust in (0, 0.25, 0.5, 0.75, 1)])
+    blends = [own * prior + trust * unseen for own, trust in weights.tolist()]
+    chosen = surest(blends, 0)
     network.heuristic.fill_(best)
-    network.blend.copy_(torch.tensor([(1 - trust) * sharpness, trust]))
-    blended = _ndcg((1 - trust) * sharpness * prior + trust * unseen, examples)
-    return {"heuristic": float(baseline.mean()), "forecaster": float(blended.mean())}
+    network.blend.copy_(weights[chosen] * sharpness(blends[chosen]))
+    return {
+        "heuristic": float(_ndcg(prior, examples).mean()),
+        "forecaster": float(_ndcg(blends[chosen], examples).mean()),
+    }

@@ -36,7 +36,7 @@ class Forecast:
     def pooled(self, sources: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """Each source's pool with its log shares, and what turns a log-intensity into a log share."""
         parts = []
-        for part in self._tensor(sources).split(PAIRS_AT_ONCE // 256):
+        for part in self._tensor(sources).split(PAIRS_AT_ONCE // 128):
             pool = self.evidence.pool(part)
             logits, rest = self.logits(pool)
             shift = (logsigmoid(-rest.double()) - logits.double().logsumexp(1).clamp(min=-1e4)).float()[:, None]

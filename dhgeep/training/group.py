@@ -1,8 +1,10 @@
 """The processes that train one model together. A single process is a group of one."""
 
 import os
+import secrets
 import socket
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -113,11 +115,28 @@ def launched(device: str = "auto") -> Iterator[Group]:
         backend, device = "cpu:gloo,cuda:nccl", f"cuda:{os.environ['LOCAL_RANK']}"
         torch.cuda.set_device(choose_device(device))
     with ALONE.talking():
-        dist.init_process_group(backend)
+        store, rank, size = next(dist.rendezvous("env://"))
+        dist.init_process_group(backend, store=_fresh(store, rank, size), rank=rank, world_size=size)
     group = Group(dist.get_rank(), dist.get_world_size(), device)
     yield group
     group.everyones(None)
     dist.destroy_process_group()
+
+
+def _fresh(store: Any, rank: int, size: int) -> Any:
+    """A part of torchrun's store that this attempt alone uses. After a restart the store still holds the dead
+    ranks' addresses, so the leader hands each living rank a new prefix, in answer to a name never used before.
+    """
+    name = secrets.token_hex(8)
+    if rank > 0:
+        store.set(f"dhgeep/asks/{rank}", name)
+        name = store.get(f"dhgeep/answers/{name}").decode()
+        store.add(f"dhgeep/joined/{name}", 1)
+    while rank == 0 and store.add(f"dhgeep/joined/{name}", 0) < size - 1:
+        for other in range(1, size):
+            store.set(f"dhgeep/answers/{store.get(f'dhgeep/asks/{other}').decode()}", name)
+        time.sleep(0.02)
+    return dist.PrefixStore(name, store)
 
 
 def was_restarted(checkpoints: Path) -> bool:

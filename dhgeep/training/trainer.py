@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dhgeep.errors import DivergenceError
+from dhgeep.errors import DivergenceError, InputError
 from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
@@ -46,6 +46,10 @@ class Trainer:
         scale, seed = math.sqrt(3 / settings.dim), derive_seed(settings.seed, "embeddings")  # of length about 1
         self.embeddings = Table(initial_rows(own, settings.dim, scale, seed, device))
         self.raw_decay = Table(torch.full((len(own), 1), INITIAL_RAW_DECAY, device=device))
+        if intensity and (len(intensity.omega), len(intensity.theta)) != (len(metapaths), settings.edges):
+            raise InputError(
+                f"the intensity must be HawkesIntensity({len(metapaths)}, {settings.edges}): meta-paths, edges"
+            )
         self.loss = JointLoss(settings, len(metapaths), intensity).to(device)
         self.shared = DenseAdam(self.loss)
         self.steps = self.epochs = 0

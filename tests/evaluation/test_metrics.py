@@ -1,0 +1,77 @@
+import itertools
+from math import log2
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import graph_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dhgeep import DhgeepError
+from dhgeep.evaluation.baselines import heuristic
+from dhgeep.evaluation.future import Future
+from dhgeep.evaluation.metrics import Ranks
+
+
+def figures(scores, truth, k):
+    ranks = Ranks.of_scores(np.array([scores], float), sp.csr_array(np.array([truth], bool)))
+    return {name: values[0] for name, values in ranks.by_query([k]).items()}
+
+
+def test_worked_by_hand():
+    # Links at places 2 and 4, and a third to a node that is no candidate.
+    assert figures([9, 8, 7, 6], [0, 1, 0, 1, 1], k=3) == pytest.approx(
+        {
+            "precision@3": 1 / 3,
+            "recall@3": 1 / 3,
+            "ndcg@3": (1 / log2(3)) / (1 + 1 / log2(3) + 1 / 2),
+            "hit@3": 1,
+            "mrr": 1 / 2,
+        }
+    )
+
+
+@pytest.mark.parametrize("place", [0, 4, 9])
+def test_tied_scores_get_their_mean_rank_in_any_order(place):
+    assert 1 / figures([0] * 10, np.arange(10) == place, k=1)["mrr"] == 5.5
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.booleans()), min_size=1, max_size=5).filter(
+        lambda r: any(t for _, t in r)
+    ),
+    st.integers(1, 4),
+)
+def test_ties_count_as_the_mean_over_every_order(rows, k):
+    scores, truth = map(np.array, zip(*rows, strict=True))
+    orders = np.array([np.lexsort((order, -scores))[:k] for order in itertools.permutations(range(len(rows)))])
+    listed = Ranks.of_lists(orders, sp.csr_array(np.tile(truth, (len(orders), 1)))).by_query([k])
+    for name, value in figures(scores, truth, k).items():
+        assert name == "mrr" or value == pytest.approx(listed[name].mean())
+
+
+def test_a_nan_score_raises():
+    with pytest.raises(DhgeepError, match="NaN"):
+        figures([1, np.nan], [0, 1], k=1)
+
+
+def test_repeat_and_new_links_are_ranked_apart_and_unseen_partners_are_misses():
+    graph = graph_of(r="a0-b0@1 a0-b1@1 a1-b2@1 a1-b3@1 a0-b1@5 a0-b3@5 a0-b9@5 a7-b0@5")
+    future = Future(graph, graph.before(5), graph.schema.path("r"), 5)
+    measured = future.measure(lambda sources: np.array([[4.0, 1, 2, 3]]), [2])
+    assert {kind: [f["recall@2"][0], f["mrr"][0]] for kind, f in measured.items()} == {
+        "all": [1 / 3, 1 / 2],
+        "repeat": [1, 1 / 2],
+        "new": [1 / 2, 1],
+    }
+    assert (future.unseen_links, future.links) == (2, 4)
+
+
+def test_heuristics_worked_by_hand():
+    graph = graph_of(r="a0-b0@1 a0-b1@2 a1-b1@2 a1-b2@2")
+    expected = {"popularity": [1 / 7, 4 / 7, 2 / 7], "repeat": [1 / 2, 1, 0], "walk": [2 / 9, 4 / 9 + 1 / 6, 1 / 6]}
+    for name, scores in expected.items():
+        assert heuristic(name, graph, graph.schema.path("r"), half_life=1)(np.array([0]))[0] == pytest.approx(
+            scores, abs=1e-8
+        )

@@ -1,0 +1,125 @@
+"""Real processes: interrupted, killed, resumed, and several at once."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from helpers import same_weights, shop
+
+from dhgeep import DHGEEP
+
+TRAIN = ["train", "events.csv", "--target", "buys", "--dim", "8", "--epochs", "3", "--device", "cpu"]
+OFTEN = ["--checkpoint-every", "0"]
+TORCHRUN = [
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node=2",
+    "--rdzv-backend=c10d",
+    "--rdzv-endpoint=127.0.0.1:0",
+    "--local-addr=127.0.0.1",
+]
+
+
+@pytest.fixture
+def start(cli, threads):
+    """Starts the command line in another process. Both it and `cli` use one thread."""
+    threads(1)
+    shop(1500).to_csv("events.csv", index=False)
+    started = []
+
+    def popen(*arguments, launcher=()):
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+        line = [sys.executable, *launcher, "-m", "dhgeep", *arguments]
+        started.append(
+            subprocess.Popen(line, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        )
+        return started[-1]
+
+    yield popen
+    for process in started:
+        process.terminate()
+        process.communicate(timeout=60)
+
+
+def wait_for_epoch(process, epoch):
+    run, deadline = Path("model/checkpoint/run.json"), time.monotonic() + 120
+    while not (run.exists() and len(json.loads(run.read_text())["curve"]) >= epoch):
+        assert process.poll() is None and time.monotonic() < deadline, process.communicate()
+        time.sleep(0.003)
+
+
+def load(folder="model"):
+    return DHGEEP.load(folder, device="cpu")
+
+
+@pytest.mark.parametrize("epoch", [1, 7])
+def test_after_kill_9_resume_ends_with_the_same_model(start, cli, epoch):
+    wait_for_epoch(process := start(*TRAIN, *OFTEN), epoch)
+    process.kill()
+    process.wait()
+    assert "--resume" in cli(*TRAIN).err
+    assert "seed changed" in cli(*TRAIN, "--resume", "--seed", 1).err
+    assert "resuming after epoch" in cli(*TRAIN, "--resume").err
+    assert not Path("model/checkpoint").exists()
+    cli(*TRAIN, "--out", "unbroken")
+    assert same_weights(load(), load("unbroken"))
+    assert load().predict().equals(load("unbroken").predict())
+    assert "nothing to resume" in cli(*TRAIN, "--resume").err
+
+
+def test_ctrl_c_leaves_a_usable_model(start, cli):
+    wait_for_epoch(process := start(*TRAIN, *OFTEN), 2)
+    process.send_signal(signal.SIGINT)
+    _, err = process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert "saved the last good epoch" in err and "Traceback" not in err
+    assert len(load().predict(sources="u0")) == 10
+    assert cli(*TRAIN, "--resume").status == 0
+
+
+def test_two_ranks_train_what_one_does_and_only_one_prints(start, cli):
+    semantic = [
+        *TRAIN,
+        "--node-dynamics",
+        "0",
+        "--graph-dynamics",
+        "0",
+        "--batch-size",
+        "500",
+        "--learning-rate",
+        "0.03",
+    ]
+    _, err = start(*semantic, launcher=TORCHRUN).communicate(timeout=150)
+    assert err.count("saved to model") == 1, err
+    cli(*semantic, "--out", "alone")
+    torch.testing.assert_close(load().fitted.embeddings, load("alone").fitted.embeddings, atol=0.02, rtol=0)
+    out, _ = start("predict", "model", "--device", "cpu", launcher=TORCHRUN).communicate(timeout=150)
+    assert out == cli("predict", "model", "--device", "cpu").out
+
+
+def kill_a_rank(launcher):
+    wait_for_epoch(launcher, 2)
+    psutil.Process(launcher.pid).children()[-1].kill()
+    return launcher.communicate(timeout=150)[1]
+
+
+def test_a_killed_rank_ends_the_job_and_one_process_resumes_it(start, cli):
+    kill_a_rank(launcher := start(*TRAIN, *OFTEN, launcher=TORCHRUN))
+    assert launcher.returncode != 0
+    assert "resuming after epoch" in cli(*TRAIN, "--resume").err
+    cli(*TRAIN, "--out", "unbroken")
+    assert torch.cosine_similarity(load().fitted.embeddings, load("unbroken").fitted.embeddings).mean() > 0.98
+
+
+def test_torchrun_restarts_from_the_last_checkpoint(start):
+    err = kill_a_rank(launcher := start(*TRAIN, *OFTEN, launcher=[*TORCHRUN, "--max-restarts=1"]))
+    assert launcher.returncode == 0, err
+    assert "resuming after epoch" in err
+    assert len(load().predict(sources="u0")) == 10
