@@ -215,5 +215,6 @@ class DHGEEP:
 
     @classmethod
     def load(cls, folder: File, *, device: str | torch.device = "auto") -> DHGEEP:
-        fitted = saved.load(pathlib.Path(folder), choose_device(device))
+        device = choose_device(device)
+        fitted = saved.load(pathlib.Path(folder), device)
         return cls(device=device, **fitted.settings.model_dump())._adopt(fitted)

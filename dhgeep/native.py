@@ -1,23 +1,16 @@
-"""What every call into the extension needs: where it runs, and memory for its results."""
+"""What every call into the extension needs: a device to run on, and a seed."""
 
 import hashlib
-import math
-import mmap
-import weakref
-from collections import deque
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 from dhgeep import _C
 from dhgeep.errors import InputError
 
 CPU = torch.device("cpu")
-_NUMPY_TYPES = {torch.int32: np.int32, torch.int64: np.int64, torch.float32: np.float32}
-_CACHE_LINE = 64
-_HUGE_PAGE = 1 << 21
 
 
 def launch(device: torch.device = CPU) -> _C.Launch:
@@ -26,70 +19,6 @@ def launch(device: torch.device = CPU) -> _C.Launch:
         return _C.Launch(torch.get_num_threads(), -1, 0)
     stream = torch.cuda.current_stream(device)
     return _C.Launch(1, stream.device.index, stream.cuda_stream)
-
-
-class _Spares:
-    """Keeps a few freed buffers for reuse: the system would clear new ones, which takes as long as filling them."""
-
-    MOST_BYTES = 256 << 20
-
-    def __init__(self) -> None:
-        self.free: deque[np.ndarray] = deque()
-
-    def borrow(self, size: int) -> np.ndarray:
-        with suppress(IndexError):  # another thread took the last
-            for _ in range(len(self.free)):
-                if size <= len(memory := self.free.popleft()) <= 2 * size:
-                    return self._lend(memory)
-                self.free.append(memory)
-        return self._lend(np.empty(size + size // 16, np.uint8))
-
-    def _lend(self, memory: np.ndarray) -> np.ndarray:
-        lent = np.frombuffer(memory.data, np.uint8)  # views of it keep this array alive, not `memory`
-        weakref.finalize(lent, self._take_back, memory).atexit = False
-        return lent
-
-    def _take_back(self, memory: np.ndarray) -> None:
-        self.free.append(memory)
-        with suppress(IndexError):
-            while sum(map(len, list(self.free))) > self.MOST_BYTES:
-                self.free.popleft()
-
-
-_spares = _Spares()
-
-
-def empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device = CPU) -> torch.Tensor:
-    """Like torch.empty. Large CPU buffers come from NumPy, which asks for huge pages: fewer faults and misses."""
-    size = math.prod(shape) * dtype.itemsize
-    if device.type != "cpu" or size < 2 * _HUGE_PAGE:
-        return torch.empty(shape, dtype=dtype, device=device)
-    return _aligned(_spares.borrow(size + _CACHE_LINE), _CACHE_LINE, shape, dtype)
-
-
-def lasting(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device = CPU) -> torch.Tensor:
-    """Zeros that will be read at random for a long time. On the CPU they lie wholly on huge pages."""
-    size = math.prod(shape) * dtype.itemsize
-    if device.type != "cpu" or size < _HUGE_PAGE // 8 or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return torch.zeros(shape, dtype=dtype, device=device)
-    memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
-    with suppress(OSError):  # a kernel without them
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return _aligned(np.frombuffer(memory, np.uint8), _HUGE_PAGE, shape, dtype)
-
-
-def _aligned(memory: np.ndarray, alignment: int, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    start = -memory.ctypes.data % alignment
-    return torch.from_numpy(
-        memory[start:][: math.prod(shape) * dtype.itemsize].view(_NUMPY_TYPES[dtype]).reshape(shape)
-    )
-
-
-def keep_freed_memory() -> None:
-    """glibc returns large freed blocks to the system, to be faulted in again at every step, until it has seen
-    a larger one freed (mallopt(3), M_MMAP_THRESHOLD). This shows it one of nearly the largest size that counts.
-    """
-    np.empty(31 << 20, np.uint8)
 
 
 def derive_seed(seed: int, *purpose: object) -> int:
@@ -125,7 +54,10 @@ def cuda_obstacle() -> str | None:
 def choose_device(name: str | torch.device) -> torch.device:
     """`auto` is CUDA where it works, else the CPU."""
     if name == "auto":
-        name = "cpu" if cuda_obstacle() else "cuda"
+        obstacle = cuda_obstacle()
+        if obstacle and torch.cuda.is_available():
+            logging.getLogger("dhgeep").warning("there is a GPU, but the CPU is used: %s", obstacle)
+        name = "cpu" if obstacle else "cuda"
     try:
         device = torch.device(name)
     except RuntimeError:

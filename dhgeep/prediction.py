@@ -21,7 +21,7 @@ from dhgeep.forecasting.scorer import Forecast
 from dhgeep.graph.links import Links, contains, target_times
 from dhgeep.graph.schema import Path, is_cyclic
 from dhgeep.graph.split import usual_span
-from dhgeep.graph.temporal import Ids, as_text
+from dhgeep.graph.temporal import Ids
 from dhgeep.ops.arguments import within
 from dhgeep.ops.nearest import best_first
 from dhgeep.ranking import Distance, Scorer
@@ -104,9 +104,12 @@ class Predictor:
         """Checks all arguments at once, and then ranks a batch at a time. In a group, the leader gets the batches."""
         if unknown not in ("error", "popular"):
             raise InputError(f"unknown must be error or popular, got {unknown!r}")
-        names = None if sources is None else np.array(list(dict.fromkeys(as_text(sources))), dtype=object)
-        find = self.graph.numbers if unknown == "error" else self.graph.find
-        numbers = np.arange(self.graph.counts[self.src_type]) if names is None else find(self.src_type, names)
+        names, numbers = None, np.arange(self.graph.counts[self.src_type] if sources is None else 0)
+        if sources is not None:
+            distinct = dict(zip(*self.graph.as_typed(self.src_type, sources), strict=True))
+            names, numbers = np.array(list(distinct), object), np.array(list(distinct.values()), int)
+            if unknown == "error" and (numbers < 0).any():
+                self.graph.numbers(self.src_type, names)  # raises, naming them
         allowed = None if candidates is None else np.unique(self.graph.numbers(self.dst_type, candidates))
         top = min(within("top", top, 1, 2**31 - 1), self.width if allowed is None else len(allowed))
         if top == 0:

@@ -4,8 +4,10 @@ from pathlib import Path
 import dhgeep
 
 # Each may import those after it.
-LAYERS = """__main__ cli report protocols model prediction storage updating fitting dynamics fitted forecasting workflows
-training ranking evaluation inspection sources datasets nn ops versions graph settings files native errors _C""".split()  # noqa: SIM905
+LAYERS = """
+__main__ cli report protocols model prediction storage updating fitting dynamics fitted forecasting workflows training
+ranking evaluation inspection sources datasets nn ops versions graph settings files memory native errors _C
+""".split()  # noqa: SIM905
 
 
 def test_imports_point_one_way():

@@ -28,6 +28,7 @@ def boosted(
     counts: np.ndarray,
     expected: np.ndarray,
     weights: np.ndarray,
+    *,
     ridge: float = 200,
     **options: object,
 ) -> Callable[[np.ndarray], np.ndarray]:
@@ -90,7 +91,7 @@ class Shares:
                 parts.append(
                     (features[nodes], counts, guess[nodes] * (counts / chance).sum(), RECENCY**number / chance)
                 )
-        self.correction = boosted(*map(np.concatenate, zip(*parts, strict=True))) if parts else None  # type: ignore[arg-type]
+        self.correction = boosted(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
     def _known(self, now: int) -> np.ndarray:
         return (self.born < now) | (self.static > 0)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -32,7 +33,7 @@ def choose_paths(
     graph: TemporalGraph, plan: Plan, origins: Sequence[Origin], offered: Sequence[Path], rng: np.random.Generator
 ) -> Plan:
     """Adds the paths that best explain, beyond the plan's own, the links that followed the later origins."""
-    labelled = []
+    labelled: list[tuple[int, np.ndarray, sp.csr_array]] = []
     for origin in reversed(origins[:-1] or origins):  # the last has the shortest future
         wanted = SOURCES - sum(len(sources) for _, sources, _ in labelled)
         if wanted > SOURCES // 4:
@@ -94,12 +95,12 @@ def _joining_paths(ties: Ties, target: Path, src: np.ndarray, dst: np.ndarray, r
 def _step_out(ties: Ties, level: pd.DataFrame, fan_out: int, most: int, rng: np.random.Generator) -> pd.DataFrame:
     """Follows each node's strongest ties, of every relation. A route is its arcs, as digits."""
     index, nodes = ties.graph.index(), level.node.to_numpy()
-    places, arcs, rows = [], [], []
+    by_arc = []
     for arc, (first_row, first, count, _) in enumerate(index.arcs.tolist()):
         own = np.flatnonzero((nodes >= first) & (nodes < first + count))
         own = own[ties.sizes.numpy()[first_row + nodes[own] - first] > 0]
-        places.append(own), arcs.append(np.full(len(own), arc)), rows.append(first_row + nodes[own] - first)
-    place, arc_of, row = map(np.concatenate, (places, arcs, rows))
+        by_arc.append((own, np.full(len(own), arc), first_row + nodes[own] - first))
+    place, arc_of, row = map(np.concatenate, zip(*by_arc, strict=True))
     taken = np.minimum(ties.sizes.numpy()[row], np.maximum(1, fan_out // np.bincount(place)[place]))
     tie = np.repeat(np.arange(len(row)), taken)
     slots = index.row_starts.numpy()[row][tie] + np.arange(len(tie)) - (taken.cumsum() - taken)[tie]

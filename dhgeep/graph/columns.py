@@ -18,22 +18,28 @@ class Columns(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    file: str | None = Field(None, description="the file, in a TOML description")
-    src: Column = Field("src", description="column of the source's id")
-    dst: Column = Field("dst", description="column of the target's id")
-    time: Column | None = Field("time", description="column of the time")
-    src_type: str | None = Field(None, min_length=1, description="node type of every source")
-    dst_type: str | None = Field(None, min_length=1, description="node type of every target")
-    relation: str | None = Field(None, min_length=1, description="name of the relation; by default the file's")
-    relation_column: Column | None = Field(None, description="column that names each row's relation")
-    relation_names: dict[str, str] = Field({}, description="names for the codes in that column")
-    src_separator: str | None = Field(None, min_length=1, description="what separates several sources in a cell")
-    dst_separator: str | None = Field(None, min_length=1, description="what separates several targets in a cell")
-    time_format: str | None = Field(None, description="a pattern such as %d/%m/%Y, or year, s, ms, us, ns, number")
-    header: bool = Field(True, description="whether the file has a header; if not, columns are 1, 2, ...")
-    where: list[str] = Field([], description="keep only the rows that meet this, such as 'rating >= 4'")
-    missing: list[str] = Field([], description="a value that means missing, as an empty cell does")
-    skip_missing: bool = Field(False, description="skip and count rows with a missing value")
+    file: str | None = Field(default=None, description="the file, in a TOML description")
+    src: Column = Field(default="src", description="column of the source's id")
+    dst: Column = Field(default="dst", description="column of the target's id")
+    time: Column | None = Field(default="time", description="column of the time")
+    src_type: str | None = Field(default=None, min_length=1, description="node type of every source")
+    dst_type: str | None = Field(default=None, min_length=1, description="node type of every target")
+    relation: str | None = Field(default=None, min_length=1, description="name of the relation; by default the file's")
+    relation_column: Column | None = Field(default=None, description="column that names each row's relation")
+    relation_names: dict[str, str] = Field(default={}, description="names for the codes in that column")
+    src_separator: str | None = Field(
+        default=None, min_length=1, description="what separates several sources in a cell"
+    )
+    dst_separator: str | None = Field(
+        default=None, min_length=1, description="what separates several targets in a cell"
+    )
+    time_format: str | None = Field(
+        default=None, description="a pattern such as %d/%m/%Y, or year, s, ms, us, ns, number"
+    )
+    header: bool = Field(default=True, description="whether the file has a header; if not, columns are 1, 2, ...")
+    where: list[str] = Field(default=[], description="keep only the rows that meet this, such as 'rating >= 4'")
+    missing: list[str] = Field(default=[], description="a value that means missing, as an empty cell does")
+    skip_missing: bool = Field(default=False, description="skip and count rows with a missing value")
 
     @classmethod
     def of(cls, **fields: Any) -> "Columns":

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from dhgeep import _C
 from dhgeep.graph.schema import Relation, Schema
-from dhgeep.native import lasting, launch
+from dhgeep.memory import lasting
+from dhgeep.native import launch
 
 
 class Edges(NamedTuple):

@@ -181,10 +181,19 @@ class TemporalGraph:
             self._lookups[node_type] = pd.Index(self.ids[node_type].to_numpy(zero_copy_only=False), dtype=object)
         return self._lookups[node_type].get_indexer(pd.Index(as_text(ids), dtype=object))
 
-    def numbers(self, node_type: str, ids: Ids) -> np.ndarray:
-        """As `find`, but an id that the graph lacks is an error."""
+    def as_typed(self, node_type: str, ids: Ids) -> tuple[list[str], np.ndarray]:
+        """As `find`, with the ids' text. Spaces around an id are dropped where only that makes it known."""
         text = as_text(ids)
         found = self.find(node_type, text)
+        if len(lost := np.flatnonzero(found < 0)):
+            found[lost] = self.find(node_type, [text[i].strip() for i in lost])
+            for i in lost[found[lost] >= 0]:
+                text[i] = text[i].strip()
+        return text, found
+
+    def numbers(self, node_type: str, ids: Ids) -> np.ndarray:
+        """As `find`, but an id that the graph lacks is an error."""
+        text, found = self.as_typed(node_type, ids)
         if (found < 0).any():
             unknown = dict.fromkeys(repr(text[i]) for i in np.flatnonzero(found < 0))
             raise InputError(f"no {node_type} has the id {listed(unknown, 3)}")

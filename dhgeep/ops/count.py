@@ -5,7 +5,8 @@ from torch import Tensor
 
 from dhgeep import _C
 from dhgeep.graph.index import TimeIndex
-from dhgeep.native import empty, launch
+from dhgeep.memory import empty
+from dhgeep.native import launch
 
 
 def count(index: TimeIndex, nodes: Tensor, before: Tensor) -> Tensor:

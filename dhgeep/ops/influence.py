@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep.native import empty, launch
+from dhgeep.memory import empty
+from dhgeep.native import launch
 from dhgeep.ops.history import Instances
 
 

@@ -10,7 +10,8 @@ from torch import Tensor
 from dhgeep import _C
 from dhgeep.graph.schema import Path, Step
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.native import CPU, empty, lasting, launch
+from dhgeep.memory import empty, lasting
+from dhgeep.native import CPU, launch
 
 SCALES = 4  # a plain count, then one for each half-life
 CHANNELS = 2 * SCALES  # the plain sums, then the chances of a walk

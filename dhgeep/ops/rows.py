@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep.native import lasting, launch
+from dhgeep.memory import lasting
+from dhgeep.native import launch
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8

@@ -12,7 +12,8 @@ from dhgeep.graph.index import TimeIndex
 from dhgeep.graph.schema import PathLike, is_cyclic
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.graph.times import Times
-from dhgeep.native import empty, launch
+from dhgeep.memory import empty
+from dhgeep.native import launch
 from dhgeep.ops.arguments import Nodes, bounds, check_output, node_numbers, within
 
 DEFAULT_LENGTH = 30

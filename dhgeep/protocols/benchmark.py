@@ -44,7 +44,7 @@ def evaluate_splits(
     history = train if valid is None else extended(train, valid, overlap=False)
     if valid is not None:
         settings = {"validation": min(0.5, valid.num_events / history.num_events)} | settings
-    models = untrained(seeds, scorers, settings)
+    models = untrained(seeds, settings, scorers)
     graph = extended(history, test, overlap=False)
     times = graph.clock.convert(test.ticks(), test.clock)
     if len(times) == 0 or times.min() <= graph.clock.convert(np.array([history.end - 1]), history.clock)[0]:

@@ -45,7 +45,7 @@ def evaluate(
     `settings` are those of DHGEEP.
     """
     path, ks = graph.schema.path(target), [within("k", n, 1, 10_000) for n in ([k] if isinstance(k, int) else k)]
-    models = untrained(seeds, scorers, settings)
+    models = untrained(seeds, settings, scorers)
     within("min_partners", min_partners, 1, 2**31), within("max_sources", max_sources, 1, 2**31)
     times = target_times(graph, path)
     if not 0 < test_share < 1:
@@ -84,11 +84,12 @@ def evaluate(
     return Evaluation.of(runs, f"ndcg@{ks[0]}", baselines.NAMES, facts | provenance(models))
 
 
-def untrained(seeds: Sequence[int] | None, scorers: Sequence[str], settings: dict[str, Any]) -> list[DHGEEP]:
+def untrained(seeds: Sequence[int] | None, settings: dict[str, Any], scorers: Sequence[str] = SCORERS) -> list[DHGEEP]:
     """A model for each seed."""
     if not scorers or set(scorers) - set(SCORERS):
         raise InputError(f"scorer must be {' or '.join(SCORERS)}, got {', '.join(scorers)!r}")
-    return [DHGEEP(**dict(settings, seed=seed)) for seed in seeds] if seeds else [DHGEEP(**settings)]
+    changes: list[dict[str, Any]] = [{"seed": seed} for seed in seeds] if seeds else [{}]
+    return [DHGEEP(**settings | change) for change in changes]
 
 
 def provenance(models: Sequence[DHGEEP]) -> dict[str, Any]:

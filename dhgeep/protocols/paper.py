@@ -61,7 +61,7 @@ def reproduce(
     if name not in TABLE_2:
         raise InputError(f"the paper has no data set {name!r}; choose from {listed(TABLE_2)}")
     default: dict[str, Any] = {"seed": seed, "device": device}
-    fixed = default | {"preset": "paper", "epochs": epochs}
+    fixed: dict[str, Any] = default | {"preset": "paper", "epochs": epochs}
     variants = {"stopped": fixed | {"validation": 0.1}, "fixed": fixed, "default": default}
     DHGEEP(**fixed)  # refuses bad settings before any training
     graph = datasets.load(name)

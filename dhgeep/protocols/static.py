@@ -22,6 +22,7 @@ from dhgeep.graph.schema import Path, PathLike, is_cyclic
 from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.model import DHGEEP
+from dhgeep.protocols.chronological import untrained
 from dhgeep.training.schedule import Observer
 
 HIDDEN = 0.25
@@ -115,8 +116,8 @@ def _unlinked(whole: Links, wanted: int, rng: np.random.Generator) -> np.ndarray
     return pairs[~np.concatenate(joined)][:wanted]
 
 
-def _over_seeds(run: Callable[[int], dict[str, float]], seeds: Sequence[int]) -> pd.DataFrame:
-    return pd.DataFrame([{"seed": seed} | run(seed) for seed in seeds])
+def _over_seeds(run: Callable[[DHGEEP], dict[str, float]], models: Sequence[DHGEEP]) -> pd.DataFrame:
+    return pd.DataFrame([{"seed": model.settings.seed} | run(model) for model in models])
 
 
 def evaluate_links(
@@ -131,13 +132,13 @@ def evaluate_links(
 ) -> pd.DataFrame:
     """A row for each seed: AUC, F1 and accuracy on the pairs of a `LinkTask`. Training stops on pairs of its own."""
 
-    def run(seed: int) -> dict[str, float]:
-        model, task = DHGEEP(**dict(settings, seed=seed)), LinkTask(graph, graph.schema.path(target), strict, seed)
+    def run(model: DHGEEP) -> dict[str, float]:
+        task = LinkTask(graph, graph.schema.path(target), strict, model.settings.seed)
         validate = task.validate if model.settings.validation else None
         model.fit(task.graph, metapaths=metapaths, validate=validate, progress=progress)
         return task.test.classify(model.fitted.embeddings) | {"pairs": len(task.test.src)}
 
-    return _over_seeds(run, seeds or [settings.get("seed", 0)])
+    return _over_seeds(run, untrained(seeds, settings))
 
 
 def evaluate_classes(
@@ -155,9 +156,9 @@ def evaluate_classes(
     """
     rows, classes = _read_labels(graph, labels)
 
-    def run(seed: int) -> dict[str, float]:
-        model = DHGEEP(**dict(settings, seed=seed)).fit(graph, metapaths=metapaths, progress=progress)
-        split = partial(train_test_split, test_size=0.2, random_state=seed % 2**32)
+    def run(model: DHGEEP) -> dict[str, float]:
+        model.fit(graph, metapaths=metapaths, progress=progress)
+        split = partial(train_test_split, test_size=0.2, random_state=model.settings.seed % 2**32)
         x, x_test, y, y_test = split(model.fitted.embeddings[rows].cpu().numpy(), classes)
         if len(set(y)) < 2:
             raise InputError("classification needs more labelled nodes of a second class")
@@ -169,7 +170,7 @@ def evaluate_classes(
             "nodes": len(y_test),
         }
 
-    return _over_seeds(run, seeds or [settings.get("seed", 0)])
+    return _over_seeds(run, untrained(seeds, settings))
 
 
 def _read_labels(graph: TemporalGraph, source: TableSource) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import base64
 import functools
 import io
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
@@ -23,7 +23,7 @@ from dhgeep.ops.count import degrees
 MAPPED_NODES = 1200
 MOST_LINES = 6
 PAST_HORIZONS = 24
-STYLE = {
+STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 9,
@@ -107,7 +107,7 @@ def embedding_map(axes: Axes, fitted: Fitted) -> None:
     if len(vectors) > 10 and vectors.shape[1] > 2:
         points = TSNE(perplexity=min(30, len(vectors) / 4), max_iter=400, random_state=0).fit_transform(vectors)
     parts = np.split(points, np.cumsum([len(rows) for rows in chosen])[:-1])
-    dots = [axes.scatter(*part.T, s=6, alpha=0.7, linewidths=0) for part in parts]
+    dots = [axes.scatter(part[:, 0], part[:, 1], s=6, alpha=0.7, linewidths=0) for part in parts]
     axes.set_axis_off()
     axes.legend(dots, map(_short, types), markerscale=2, loc="center left", bbox_to_anchor=(1, 0.5))
 
@@ -135,7 +135,9 @@ def half_lives(axes: Axes, fitted: Fitted) -> None:
 @figure
 def growth(axes: Axes, fitted: Fitted, outlook: Outlook, moments: Moments) -> None:
     graph, past = fitted.graph, max(1, min(PAST_HORIZONS, int((moments.now - moments.first) // moments.horizon)))
-    times = {graph.schema.name(relation): edges.time for relation, edges in graph.edges.items()}
+    times = {
+        graph.schema.name(relation): edges.time for relation, edges in graph.edges.items() if edges.time is not None
+    }
     rows, lines = outlook.growth.nlargest(MOST_LINES, "expected"), []
     for name, expected, low, high in rows.to_numpy():
         series = moments.series(times[name])

@@ -17,7 +17,8 @@ from torch import Tensor
 from dhgeep.errors import DhgeepError, PeerError
 from dhgeep.graph.index import TimeIndex
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.native import choose_device, empty
+from dhgeep.memory import empty
+from dhgeep.native import choose_device
 
 T = TypeVar("T")
 

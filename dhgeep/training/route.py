@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dhgeep.native import empty
+from dhgeep.memory import empty
 from dhgeep.training.group import Group
 
 

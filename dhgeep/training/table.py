@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from dhgeep.native import empty, lasting
+from dhgeep.memory import empty, lasting
 from dhgeep.ops.rows import adam_rows, gather_rows
 
 

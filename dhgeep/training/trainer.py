@@ -11,7 +11,8 @@ from dhgeep.errors import DivergenceError, InputError
 from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.native import CPU, derive_seed, keep_freed_memory
+from dhgeep.memory import keep_freed_memory
+from dhgeep.native import CPU, derive_seed
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.nn.loss import Batch, JointLoss, Losses
 from dhgeep.ops.rows import initial_rows

@@ -30,7 +30,7 @@ def odd(tmp_path_factory):
 
 
 def test_results_go_to_stdout_and_notices_to_stderr(cli, shop_folder, shop_model):
-    Path("sources.txt").write_bytes(b"\xef\xbb\xbfu3\r\n\r\nu1\r\n")
+    Path("sources.txt").write_bytes(b"\xef\xbb\xbfu3 \r\n\r\nu1\r\n")
     run = cli("predict", shop_folder, "--sources", "sources.txt", "--top", 2, "--device", "cpu")
     assert (run.status, run.err) == (0, "ranked by forecaster\n")
     assert as_frame(run.out).dst.tolist() == shop_model.predict("buys", ["u3", "u1"], top=2).dst.tolist()

@@ -90,11 +90,10 @@ def spoil(value, draw):
     if not isinstance(value, torch.Tensor):
         return draw(EXTREMES) if isinstance(value, int | float) else value
     extreme = draw(EXTREMES)
-    changes = [
-        torch.full_like(value, torch.nan if value.is_floating_point() and extreme == 3 else extreme),
-        value.flatten().index_fill(0, torch.tensor(value.numel() - 1), extreme).view(value.shape),
-        value[:0], value[1:], value[..., :0], value[..., 1:].contiguous(), value[None], value.sum(), value.double(), value.repeat_interleave(2, -1)[..., ::2], None,
-    ]  # fmt: skip
+    filled = torch.full_like(value, torch.nan if value.is_floating_point() and extreme == 3 else extreme)
+    last = value.flatten().index_fill(0, torch.tensor(value.numel() - 1), extreme).view(value.shape)
+    shapes = [value[:0], value[1:], value[..., :0], value[..., 1:].contiguous(), value[None], value.sum()]
+    changes = [filled, last, *shapes, value.double(), value.repeat_interleave(2, -1)[..., ::2], None]
     return changes[draw(st.integers(0, len(changes) - 1))]
 
 
