@@ -1,11 +1,13 @@
-PYTHON ?= python3
+# DGL has no wheel for later versions.
+SUPPORTED := import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))
+PYTHON ?= $(shell for p in python3 python3.12 python3.11 python3.10; do $$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py CMakeLists.txt $(shell find csrc -type f)
 
 .PHONY: demo test lint sanitize
 
 .venv/installed: $(SOURCES)
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/python || $(or $(PYTHON),$(error dhgeep needs Python 3.10 to 3.12: install one, or name it with PYTHON=)) -m venv .venv
 	$(BIN)/pip install --quiet -e ".[test,lint]"
 	touch $@
 

@@ -1,5 +1,8 @@
 """Builds the extension with CMake and ninja. Everything else is in pyproject.toml."""
 
+import os
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +14,11 @@ from setuptools.command.build_ext import build_ext
 
 class CMakeBuild(build_ext):
     def build_extension(self, extension: Extension) -> None:
+        if not shutil.which(shlex.split(os.environ.get("CXX") or "c++")[0]):
+            raise SystemExit(
+                "dhgeep needs a C++17 compiler and found none. Install one (Debian and Ubuntu: apt install g++; "
+                "Fedora: dnf install gcc-c++), or name it with CXX, and run pip again."
+            )
         output = Path(self.get_ext_fullpath(extension.name)).resolve().parent
         configure = [
             f"-S{Path(__file__).resolve().parent}",

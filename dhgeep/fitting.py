@@ -5,6 +5,7 @@ import pathlib
 from collections.abc import Sequence
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 
@@ -32,6 +33,15 @@ MOST_STAGES = 4  # before the last
 EARLIEST_STAGE = 0.6  # as a share of the events: an embedding begun on fewer ends up worse
 
 
+def _check_memory(needed: int, device: torch.device) -> None:
+    there = psutil.virtual_memory().total if device.type == "cpu" else torch.cuda.mem_get_info(device)[1]
+    if needed > there:
+        raise InputError(
+            f"the embeddings need {needed / 2**30:,.0f} GiB to train, and {device} has {there / 2**30:,.0f}: "
+            "lower --dim, or use more machines"
+        )
+
+
 class Fit:
     def __init__(
         self,
@@ -49,6 +59,7 @@ class Fit:
             raise InputError("there are no events to train on")
         if unused := [graph.schema.name(r) for r, edges in graph.edges.items() if len(edges.src) == 0]:
             log.warning("no events to train on for %s", listed(unused))
+        _check_memory(settings.bytes_a_node * graph.num_nodes // group.size, device)
         self.graph, self.settings, self.group = graph, settings, group
         self.metapaths, self.targets = list(metapaths or graph.metapaths), list(targets)
         self.axis = TimeAxis.of(graph, settings.step_width)

@@ -57,8 +57,7 @@ def inspect(graph: TemporalGraph, **settings: Any) -> Inspection:
                 f"{len(stray):,} stray times, such as {show(stray[0])}, lie far outside {show(first)} to {show(last)}"
             )
 
-    # Each row of the table comes with Adam's two moments and a copy from the best epoch.
-    table = 4 * 4 * (Settings.of(**settings).dim + 1) * graph.num_nodes
+    table = Settings.of(**settings).bytes_a_node * graph.num_nodes
     index_rows = 24 * sum(graph.counts[step.start] for step in graph.schema.steps)
     return Inspection(
         nodes=dict(graph.counts),

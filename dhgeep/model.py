@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import pathlib
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,7 @@ from dhgeep.forecasting.explain import explain
 from dhgeep.graph.rows import read_text_columns
 from dhgeep.graph.schema import Path, PathLike
 from dhgeep.graph.tables import TableSource
-from dhgeep.graph.temporal import Ids, TemporalGraph
+from dhgeep.graph.temporal import Ids, TemporalGraph, as_text
 from dhgeep.graph.times import Time, to_tick
 from dhgeep.native import choose_device
 from dhgeep.nn.hawkes import HawkesIntensity
@@ -38,7 +37,7 @@ if TYPE_CHECKING:
 
 File = str | os.PathLike[str]
 
-log = logging.getLogger("dhgeep")
+MOST_ROWS = 200_000_000
 
 
 class DHGEEP:
@@ -133,9 +132,11 @@ class DHGEEP:
         table = self.fitted.embeddings[self.graph.rows[node_type]]
         return table.clone() if ids is None else table[self.graph.numbers(node_type, ids)]
 
+    def _path(self, target: PathLike | None) -> Path:
+        return self.graph.only_target(self.fitted.targets) if target is None else self.graph.schema.path(target)
+
     def _predictor(self, target: PathLike | None, at: Time | None = None) -> Predictor:
-        graph = self.graph
-        path = graph.only_target(self.fitted.targets) if target is None else graph.schema.path(target)
+        graph, path = self.graph, self._path(target)
         tick = None if at is None else to_tick(graph.clock, at)
         if tick is not None and tick < graph.last:
             raise InputError(
@@ -151,7 +152,12 @@ class DHGEEP:
 
     def predict(self, target: PathLike | None = None, sources: Ids | None = None, **options: Any) -> pd.DataFrame:
         """Each source's likeliest partners, as src, rank, dst_type, dst and score. See `predict_batches`."""
-        batches = list(self.predict_batches(target, sources, **options))
+        path, ids = self._path(target), None if sources is None else as_text(sources)
+        ranked = self.predict_batches(path, ids, **options)
+        asked = self.graph.counts[path[0].start] if ids is None else len(ids)
+        if (rows := asked * min(options.get("top", 10), self.graph.counts[path[-1].end])) > MOST_ROWS:
+            raise InputError(f"that is {rows:,} rows, and the limit in memory is {MOST_ROWS:,}: use predict_batches")
+        batches = list(ranked)
         return batches[0] if len(batches) == 1 else pd.concat(batches, ignore_index=True)
 
     def predict_batches(

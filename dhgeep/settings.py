@@ -34,6 +34,11 @@ class Settings(BaseModel):
     patience: int = Field(default=2, ge=1, description="epochs without a better validation figure before stopping")
     seed: int = Field(default=0, ge=0, lt=2**63, description="seed of every random choice")
 
+    @property
+    def bytes_a_node(self) -> int:
+        """In training: its embedding and decay, Adam's two moments, and a copy from the best epoch."""
+        return 4 * 4 * (self.dim + 1)
+
     @classmethod
     def of(cls, preset: str = "default", **changes: Any) -> "Settings":
         """A preset with some settings changed."""

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -109,3 +111,14 @@ def test_divergence_names_the_epoch_and_the_rate_and_keeps_the_last_good_model(d
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         DHGEEP(**settings)
+
+
+def test_requests_past_the_memory_are_refused_at_once():
+    graph = TemporalGraph.from_dgl(heterograph({("a", "r", "a"): ([0], [1], [1])}, {"a": 20_000}))
+    with pytest.raises(InputError, match="predict_batches"):
+        quick(graph).predict("r", top=20_000, scorer="distance")
+    with (
+        mock.patch("psutil.virtual_memory", return_value=mock.Mock(total=1 << 30)),
+        pytest.raises(InputError, match="--dim"),
+    ):
+        quick(graph, dim=4096)

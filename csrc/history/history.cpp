@@ -33,7 +33,9 @@ void history(const Launch& launch, const IndexArrays& arrays, Longs type_starts,
                      launch.on_gpu() ? 1 : 32};
   require_each(launch, plan.size(), "the plan names a route that is missing",
                [&](int64_t i) { return item.plan[i] < routes.extent(0); });
-  for_each(item, (batch + item.group - 1) / item.group, 1, launch);
+  if (launch.on_gpu() && std::max(walks, instances) <= 64)
+    return for_each_on_gpu(HistoryGroup<64>{item}, batch, launch);
+  for_each(HistoryGroup<kMaxWalks>{item}, (batch + item.group - 1) / item.group, 1, launch);
 }
 
 }  // namespace

@@ -24,7 +24,11 @@ struct History {
   int32_t* chosen;  // [batch, instances]: the meta-path, or -1
   int32_t* slots;   // [batch, instances, edges]: positions in the index, or null
   int64_t batch, group;
+};
 
+// kCapacity bounds `walks` and `instances`. A GPU reserves the stack for all its threads, so a small one matters.
+template <int32_t kCapacity>
+struct HistoryGroup : History {
   // Item i is the `group` nodes from i * group on. Their walks advance together; the result is the same.
   HOST_DEVICE void operator()(int64_t item) const {
     const int64_t begin = item * group, end = lesser(batch, begin + group);
@@ -40,7 +44,7 @@ struct History {
     Pool pool;
     pool.size = 0;
     for (int64_t query = begin; query < end; ++query) {
-      if (pool.size + instances > kMaxWalks) finish(pool);
+      if (pool.size + instances > kCapacity) finish(pool);
       start_latest(query, pool);
     }
     finish(pool);
@@ -48,9 +52,9 @@ struct History {
 
  private:
   struct Pool {
-    Walker walkers[kMaxWalks];
-    const int32_t* route[kMaxWalks];
-    int64_t instance[kMaxWalks];
+    Walker walkers[kCapacity];
+    const int32_t* route[kCapacity];
+    int64_t instance[kCapacity];
     int32_t size;
   };
 
@@ -76,8 +80,8 @@ struct History {
     const int32_t source = sources[query];
     const int32_t* planned = plan_for(source);
     Random random = Random::keyed(seed, keys[query]);
-    int64_t time[kMaxWalks];
-    int32_t slot[kMaxWalks], route[kMaxWalks], found = 0;
+    int64_t time[kCapacity];
+    int32_t slot[kCapacity], route[kCapacity], found = 0;
 
     // Meta-paths take turns in the plan but share few first arcs, so each row is searched once.
     constexpr int32_t kCached = 8;
@@ -99,7 +103,7 @@ struct History {
     }
 
     // Counting vectorises, and so beats a sort at this size. Ties keep the plan's order.
-    int32_t by_rank[kMaxWalks], rank[kMaxWalks];
+    int32_t by_rank[kCapacity], rank[kCapacity];
     for (int32_t i = 0; i < found; ++i) rank[i] = 0;
     for (int32_t j = 0; j < found; ++j)
       for (int32_t i = 0; i < found; ++i) rank[i] += (time[j] > time[i]) | ((time[j] == time[i]) & (j < i));
@@ -127,7 +131,7 @@ struct History {
       }
       return size;
     };
-    int32_t pending[kMaxWalks];
+    int32_t pending[kCapacity];
     for (int32_t count = list_unstuck(pending), again; count > 0; count = again) {
       for (int32_t i = 0; i < count; ++i) walkers[pending[i]].draw(index.entries);
       again = 0;
@@ -143,7 +147,7 @@ struct History {
 
   // Takes the pool's walks to their ends, and empties it.
   HOST_DEVICE void finish(Pool& pool) const {
-    int32_t alive[kMaxWalks], live = pool.size;
+    int32_t alive[kCapacity], live = pool.size;
     for (int32_t lane = 0; lane < live; ++lane) alive[lane] = lane;
     for (int32_t hop = 0; hop < edges; ++hop) {
       if (hop > 0) {

@@ -11,14 +11,18 @@ from dhgeep.errors import DhgeepError, InputError
 from dhgeep.evaluation import baselines
 from dhgeep.evaluation.future import Figures, batches, joined, renumbering
 from dhgeep.evaluation.result import Evaluation
+from dhgeep.forecasting.fit import without_embedding
+from dhgeep.forecasting.plan import forecast_obstacle
 from dhgeep.graph.merge import extended
-from dhgeep.graph.schema import PathLike, Step
+from dhgeep.graph.schema import Path, PathLike, Step
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.model import DHGEEP
 from dhgeep.prediction import SCORERS
 from dhgeep.protocols.chronological import periods_of, provenance, replay, rivals, untrained
-from dhgeep.training.schedule import Observer
+from dhgeep.training.schedule import Observer, Progress
 
 HITS = (1, 3, 10)
+MOST_WITH_EMBEDDING = 8
 
 
 def evaluate_splits(
@@ -54,15 +58,16 @@ def evaluate_splits(
     relations = [r for r, edges in graph.edges.items() if edges.time is not None and (edges.time >= start).any()]
     steps = [Step(r, reverse) for r in relations for reverse in ((False, True) if negatives is None else (False,))]
     queries = {step: _Queries(graph, step, negatives) for step in steps}
+    learned: list[Path] = [(step,) for step in steps if not forecast_obstacle(history, (step,))]
     half_lives = {step: baselines.choose_half_lives(history, (step,)) for step in steps}
 
     runs: dict[str, list[dict[str, Figures]]] = defaultdict(list)
     for model in models:
-        model.fit(history, metapaths=metapaths, progress=progress)
+        _fit(model, history, learned if "forecaster" in scorers else [], metapaths, progress)
         parts = defaultdict(list)
         for period in replay(model, graph, periods):
             for step in (step for step in steps if len(queries[step].during(period))):
-                own = scorers if queries[step].can_forecast(history) else [s for s in scorers if s != "forecaster"]
+                own = scorers if (step,) in learned else [s for s in scorers if s != "forecaster"]
                 dense = rivals(model, (step,), own, half_lives[step] if model is models[0] else {})
                 popular = baselines.heuristic("popularity", model.graph, (step,), half_lives[step]["popularity"])
                 for name, score in (dict.fromkeys(scorers, popular) | dense).items():
@@ -82,6 +87,19 @@ def evaluate_splits(
         "rivals": "all nodes, time-filtered, both directions" if negatives is None else "supplied negatives",
     }
     return Evaluation.of(runs, "mrr", baselines.NAMES, facts | provenance(models))
+
+
+def _fit(
+    model: DHGEEP, history: TemporalGraph, targets: list[Path], metapaths: Sequence[PathLike], progress: Observer
+) -> None:
+    """Targets that train beside the embedding hold their examples in memory meanwhile, so only the largest do."""
+    targets = sorted(targets, key=lambda target: -len(history.edges[target[0].relation].src))
+    fitted = model.fit(history, targets[:MOST_WITH_EMBEDDING], metapaths=metapaths, progress=progress).fitted
+    for number, target in enumerate(targets[MOST_WITH_EMBEDDING:]):
+        progress(Progress("forecasters", number / (len(targets) - MOST_WITH_EMBEDDING), None))
+        fitted.forecasters[target] = without_embedding(
+            history, target, fitted.metapaths, model.settings.seed, model.device
+        )
 
 
 class _Queries:
@@ -105,10 +123,6 @@ class _Queries:
 
     def during(self, period: tuple[int, int]) -> pd.DataFrame:
         return self.events[self.events.time.between(*period, inclusive="left")]
-
-    def can_forecast(self, history: TemporalGraph) -> bool:
-        times = history.edges[self.step.relation].time
-        return times is not None and len(times) > 0 and times.min() < times.max()
 
     def measure(
         self, history: TemporalGraph, period: tuple[int, int], score: baselines.Dense, popular: baselines.Dense

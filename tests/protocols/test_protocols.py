@@ -56,7 +56,13 @@ def test_rolling_takes_in_each_step_before_the_next():
     assert rolling.table.queries[0] > fixed.table.queries[0] + 40
 
 
-def test_the_benchmark_protocol_worked_by_hand():
+def test_rolling_survives_a_step_without_a_known_source():
+    result = dhgeep.evaluate(graph_of(r="a0-b0@1 a0-b1@2 a0-b0@3 a5-b0@4 a0-b1@5"), "r", cut=3, rolling=3, **QUICK)
+    assert (result.facts["steps"], result.table.queries[0]) == (3, 2)
+
+
+def test_the_benchmark_protocol_worked_by_hand(monkeypatch):
+    monkeypatch.setattr("dhgeep.protocols.benchmark.MOST_WITH_EMBEDDING", 1)
     train, valid = graph_of(r="a0-b0@1 a0-b0@2 a1-b0@2 a0-b1@2"), graph_of(r="a1-b2@3")
     test = graph_of(r="a0-b0@5 a0-b1@5 a0-b7@6")
     result = dhgeep.evaluate_splits(train, valid, test, **QUICK)
