@@ -38,7 +38,13 @@ def heuristic(name: str, graph: TemporalGraph, target: Path, half_life: float, b
         steps = [
             _as_shares(step) for step in (steps[0], step_matrix(graph, target[0].flipped(), before=before), *steps)
         ]
-    return lambda sources: reduce(matmul, steps[1:], steps[0][sources]).toarray() + 1e-9 * popularity
+
+    def score(sources: np.ndarray) -> np.ndarray:
+        scores = reduce(matmul, steps[1:], steps[0][sources]).toarray()
+        scores += 1e-9 * popularity
+        return scores
+
+    return score
 
 
 def choose_half_lives(history: TemporalGraph, target: Path) -> dict[str, float]:

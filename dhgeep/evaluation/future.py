@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from dhgeep.evaluation.metrics import Ranks
 from dhgeep.graph.clock import LIMIT
-from dhgeep.graph.links import Links
+from dhgeep.graph.links import Links, contains
 from dhgeep.graph.schema import Path, is_cyclic
 from dhgeep.graph.temporal import TemporalGraph
 
@@ -83,15 +83,13 @@ class Future:
             scores = score(sources)
             if is_cyclic(self.target):
                 scores[np.arange(len(sources)), sources] = -np.inf
-            past = self.past.of(sources)
-            past.resize(truth.shape)
+            ranks = {"all": Ranks.of_scores(scores, truth)}
+            if set(kinds) != {"all"}:
+                past = self.past.of(sources)
+                repeats = Ranks.of_scores(scores, truth, past)
+                is_repeat = contains(past, truth.indices, repeats.query) & (truth.indices < self.width)
+                ranks["repeat"] = repeats.only(is_repeat, self.min_partners)
+                ranks["new"] = ranks["all"].without(repeats).only(~is_repeat, self.min_partners)
             for kind in kinds:
-                own, rivals = truth, scores
-                if kind != "all":
-                    own = truth.multiply(past).tocsr() if kind == "repeat" else truth > past
-                    rivals = np.full_like(scores, -np.inf) if kind == "repeat" else scores.copy()
-                    rivals[past.nonzero()] = scores[past.nonzero()] if kind == "repeat" else -np.inf
-                    own = sp.csr_array(own.multiply(np.diff(own.indptr)[:, None] >= self.min_partners))
-                    own.eliminate_zeros()
-                parts[kind].append(Ranks.of_scores(rivals, own).by_query(ks))
+                parts[kind].append(ranks[kind].by_query(ks))
         return {kind: joined(figures) for kind, figures in parts.items()}

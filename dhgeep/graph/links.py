@@ -51,12 +51,11 @@ class Links:
         return partners
 
 
-def contains(matrix: sp.csr_array, columns: np.ndarray) -> np.ndarray:
-    """For `columns` [rows, k], whether the matrix has an entry in that row and column. -1 is never there."""
-    width = matrix.shape[1] + 1
-    starts = np.arange(len(columns), dtype=np.int64) * width
+def contains(matrix: sp.csr_array, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """Whether the matrix has entries at these places; by default `columns` is [rows, k]. -1 is never there."""
+    starts = np.arange(matrix.shape[0], dtype=np.int64) * (matrix.shape[1] + 1)
     stored = np.repeat(starts, np.diff(matrix.indptr)) + matrix.sorted_indices().indices
-    wanted = starts[:, None] + columns
+    wanted = (starts[:, None] if rows is None else starts[rows]) + columns
     return np.append(stored, -2)[np.searchsorted(stored, wanted)] == wanted
 
 

@@ -75,3 +75,11 @@ def test_heuristics_worked_by_hand():
         assert heuristic(name, graph, graph.schema.path("r"), half_life=1)(np.array([0]))[0] == pytest.approx(
             scores, abs=1e-8
         )
+
+
+def test_many_links_are_ranked_as_few_are(monkeypatch):
+    rng = np.random.default_rng(0)
+    scores, truth = rng.integers(9, size=(5, 60)).astype(float), sp.csr_array(rng.random((5, 60)) < 0.5)
+    by_sorting = Ranks.of_scores(scores, truth)
+    monkeypatch.setattr("dhgeep.evaluation.metrics.FEW_LINKS", 60)
+    assert np.array_equal(by_sorting, Ranks.of_scores(scores, truth))
