@@ -18,8 +18,8 @@ from dhgeep.ops.count import degrees
 from dhgeep.ops.nearest import Nearest, affinities
 from dhgeep.ops.reach import CHANNELS, SCALES, Reach, Ties
 
-BUDGET = 2048  # ties followed in a hop
-FRONTIER = 64  # nodes that a hop starts from
+BUDGET = 4096  # ties followed in a hop
+FRONTIER = 128  # nodes that a hop starts from
 POPULAR, NEAREST, REACHED = 40, 8, 80  # places in a source's pool
 REPEATS = 32  # of those reached, the places that past partners may take from new ones
 MOST_SEARCHED = 2048  # the most popular candidates, among which the nearest are sought
