@@ -122,6 +122,9 @@ def launched(device: str = "auto") -> Iterator[Group]:
     yield group
     group.everyones(None)
     dist.destroy_process_group()
+    # torch's caches can keep gloo's threads alive. They need the GIL to drop their last tensors, and abort the
+    # process if Python is already shutting down.
+    time.sleep(0.5)
 
 
 def _fresh(store: Any, rank: int, size: int) -> Any:
