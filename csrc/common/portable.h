@@ -30,7 +30,7 @@ HOST_DEVICE void prefetch([[maybe_unused]] const void* address) {
 
 HOST_DEVICE void prefetch_row(const float* row, int64_t width) {
   for (int64_t column = 0; column < width; column += 16) prefetch(row + column);
-  prefetch(row + width - 1);
+  if (width > 0) prefetch(row + width - 1);
 }
 
 template <class T>
@@ -54,7 +54,7 @@ HOST_DEVICE float fade(float x) {
 #ifdef __CUDA_ARCH__
   return __expf(-x);
 #else
-  const float halvings = x * 1.44269504f < 60.f ? x * 1.44269504f : 60.f;
+  const float halvings = -lesser(60.f, -lesser(60.f, x * 1.44269504f));
   const auto whole = static_cast<int32_t>(halvings + 0.5f);
   const float r = (whole - halvings) * 0.69314718f;
   const float series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));

@@ -11,6 +11,7 @@ namespace {
 void build_alias(const Launch& launch, Floats weights, int32_t first, Floats keeps, Ints aliases) {
   require(!launch.on_gpu(), "alias tables are built on the CPU");
   const int64_t count = weights.size();
+  require(first >= 0 && count <= INT32_MAX - first, "the nodes' numbers are out of range");
   const float* weight = weights.view("weights", launch, {count});
   float* keep = keeps.view("keep", launch, {count});
   int32_t* alias = aliases.view("alias", launch, {count});
