@@ -46,7 +46,7 @@ def command_line(line: str) -> str:
     return f"{time.perf_counter() - began:.1f} s, {int(run.stdout) / 2**20:.1f} GiB"
 
 
-def measure(name: str, wanted: list[str] | None, in_python: bool) -> None:
+def measure(name: str, wanted: list[str] | None, in_python: bool, epochs: int | None) -> None:
     make, target = GRAPHS[name]
     events = make().to_events()
     is_late = events.time >= events.time.quantile(0.99)
@@ -60,9 +60,14 @@ def measure(name: str, wanted: list[str] | None, in_python: bool) -> None:
     def graph():
         return dhgeep.TemporalGraph.from_events("events.parquet")
 
+    limit = f" --epochs {epochs}" if epochs else ""
     verbs = {
         "inspect": ("events.parquet", graph, dhgeep.inspect),
-        "train": (f"events.parquet --target {target}", graph, lambda g: dhgeep.DHGEEP().fit(g, target)),
+        "train": (
+            f"events.parquet --target {target}{limit}",
+            graph,
+            lambda g: dhgeep.DHGEEP(epochs=epochs).fit(g, target),
+        ),
         "evaluate": (f"events.parquet --target {target}", graph, lambda g: dhgeep.evaluate(g, target)),
         "predict": ("model --sources sources.txt", None, lambda m: m.predict(target, sources)),
         "predict --horizon 7d": (
@@ -92,12 +97,13 @@ def main() -> None:
     parser.add_argument("graphs", nargs="+", choices=list(GRAPHS))
     parser.add_argument("--verbs", nargs="+", help="those after train need it")
     parser.add_argument("--no-python", action="store_true")
+    parser.add_argument("--epochs", type=int, help="for train, so that sizes compare")
     args = parser.parse_args()
     logging.getLogger("dhgeep").setLevel("ERROR")
     for name in args.graphs:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
-            measure(name, args.verbs, not args.no_python)
+            measure(name, args.verbs, not args.no_python, args.epochs)
 
 
 if __name__ == "__main__":
