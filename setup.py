@@ -23,6 +23,7 @@ class CMakeBuild(build_ext):
         configure = [
             f"-S{Path(__file__).resolve().parent}",
             f"-B{self.build_temp}",
+            "--fresh",  # an earlier cache names tools in a build environment that pip has since removed
             "-GNinja",
             "-DCMAKE_BUILD_TYPE=Release",
             f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={output}",
