@@ -12,14 +12,14 @@ import scipy.sparse as sp
 import torch
 
 from dhgeep.errors import InputError
-from dhgeep.evaluation.baselines import heuristic
+from dhgeep.evaluation.baselines import Heuristics
 from dhgeep.fitted import Fitted
 from dhgeep.forecasting.evidence import Evidence
 from dhgeep.forecasting.fit import without_embedding
 from dhgeep.forecasting.plan import next_moment
 from dhgeep.forecasting.scorer import Forecast
-from dhgeep.graph.links import Links, contains, target_times
-from dhgeep.graph.schema import Path, is_cyclic
+from dhgeep.graph.links import Links, contains, target_times, themselves
+from dhgeep.graph.schema import Path
 from dhgeep.graph.split import usual_span
 from dhgeep.graph.temporal import Ids
 from dhgeep.ops.arguments import within
@@ -85,9 +85,7 @@ class Predictor:
 
     def barred(self, sources: np.ndarray, new_only: bool) -> sp.csr_array:
         """The source itself, and with `new_only` its partners so far."""
-        own = sources if is_cyclic(self.target) else sources[:0]
-        starts = np.arange(len(sources) + 1) * is_cyclic(self.target)
-        itself = sp.csr_array((np.ones(len(own), bool), own, starts), (len(sources), self.width))
+        itself = themselves(self.target, sources, self.width)
         return itself + self.past.of(sources) if new_only else itself
 
     def rank(
@@ -162,9 +160,7 @@ class Predictor:
         """The candidates, those with most recent links first."""
         times = target_times(self.graph, self.target)
         half_life = usual_span(times) / 16 if len(times) else np.inf
-        return np.argsort(
-            -heuristic("popularity", self.graph, self.target, half_life)(np.zeros(1, int))[0], kind="stable"
-        )
+        return np.argsort(-Heuristics(self.graph, self.target).popularity(half_life), kind="stable")
 
     def score(
         self, src: Ids, dst: Ids, *, scorer: str = "forecaster", horizon: float | str | None = None

@@ -7,6 +7,8 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from dhgeep.evaluation.scores import Scoring, in_dense_parts
+from dhgeep.graph.links import entry_rows
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.ops.nearest import Nearest, affinities
@@ -21,8 +23,9 @@ class Scorer(Protocol):
     def listed(self, sources: np.ndarray, candidates: np.ndarray) -> Tensor:
         """The scores of `candidates` [sources, n]; -inf at -1."""
 
-    def dense(self, sources: np.ndarray) -> np.ndarray:
-        """[sources, every candidate]: values in the order of the scores."""
+    @property
+    def everyone(self) -> Scoring:
+        """For evaluation: values for all candidates, in the order of their scores."""
 
 
 class Distance:
@@ -33,12 +36,16 @@ class Distance:
         self.nearest = Nearest(embeddings[graph.rows[target[-1].end]])
 
     def top(self, sources: np.ndarray, k: int, barred: sp.csr_array) -> tuple[Tensor, Tensor]:
-        pairs = np.stack([np.repeat(np.arange(len(sources)), np.diff(barred.indptr)), barred.indices])
+        pairs = np.stack([entry_rows(barred), barred.indices])
         return self.nearest(self.sources[sources], k, torch.from_numpy(pairs).to(self.sources.device))
 
     def listed(self, sources: np.ndarray, candidates: np.ndarray) -> Tensor:
         rows = torch.tensor(candidates, dtype=torch.int32, device=self.sources.device).contiguous()
         return affinities(self.sources[sources], self.nearest.table, rows)
 
-    def dense(self, sources: np.ndarray) -> np.ndarray:
-        return torch.addmm(self.nearest.half_norms, self.sources[sources], self.nearest.table.T, beta=-1).cpu().numpy()
+    @property
+    def everyone(self) -> Scoring:
+        table, half_norms = self.nearest.table, self.nearest.half_norms
+        return in_dense_parts(
+            lambda sources: torch.addmm(half_norms, self.sources[sources], table.T, beta=-1).cpu().numpy(), len(table)
+        )

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 import dhgeep
 from dhgeep.evaluation import baselines
 from dhgeep.evaluation.future import Future
+from dhgeep.evaluation.scores import in_dense_parts
 from dhgeep.graph.backend import dgl
 from dhgeep.graph.links import Links, target_times
 from dhgeep.graph.split import cut_at_share
@@ -110,20 +111,20 @@ def main():
 
     def als_scores(past, **settings):
         model = als(Links(past, target).of(np.arange(past.counts[target[0].start])), **settings)
-        return lambda sources: model.user_factors[sources] @ model.item_factors.T
+        return in_dense_parts(
+            lambda sources: model.user_factors[sources] @ model.item_factors.T, len(model.item_factors)
+        )
 
     earlier = history.before(inner_cut := cut_at_share(target_times(history, target), 0.8))
     validation = Future(history, earlier, target, inner_cut, min_partners=args.min_partners)
     grid = [{"factors": factors, "alpha": alpha, "regularization": 10} for factors in (32, 128) for alpha in (2, 20)]
     best = max(grid, key=lambda settings: precision(validation, als_scores(earlier, **settings)))
     vectors = metapath2vec(history)
-    scorers = {
-        n: baselines.heuristic(n, history, target, h) for n, h in baselines.choose_half_lives(history, target).items()
-    }
+    scorers = baselines.tuned(history, target)
     scorers["ALS"] = als_scores(history, **best)
-    scorers["metapath2vec, distance"] = Distance(history, vectors, target).dense
-    scorers["metapath2vec, cosine"] = Distance(history, torch.nn.functional.normalize(vectors), target).dense
-    scorers["distance"] = dhgeep.DHGEEP().fit(history, [target]).scorer(target, "distance").dense
+    scorers["metapath2vec, distance"] = Distance(history, vectors, target).everyone
+    scorers["metapath2vec, cosine"] = Distance(history, torch.nn.functional.normalize(vectors), target).everyone
+    scorers["distance"] = dhgeep.DHGEEP().fit(history, [target]).scorer(target, "distance").everyone
     future = Future(graph, history, target, cut, min_partners=args.min_partners)
     print("| " + " | ".join(f"{name} {precision(future, score):.1f}" for name, score in scorers.items()) + " |")
 

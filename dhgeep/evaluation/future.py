@@ -1,18 +1,18 @@
 """The links that followed a cut, in the terms of the history before it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sp
 
 from dhgeep.evaluation.metrics import Ranks
+from dhgeep.evaluation.scores import Scoring, standing, tally
 from dhgeep.graph.clock import LIMIT
-from dhgeep.graph.links import Links, contains
-from dhgeep.graph.schema import Path, is_cyclic
+from dhgeep.graph.links import Links, batches, contains, entry_rows, themselves
+from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
 
 KINDS = ("all", "repeat", "new")
-SCORES_AT_ONCE = 1 << 23
 
 Figures = dict[str, np.ndarray]  # for each metric, a value a query
 
@@ -23,11 +23,6 @@ def renumbering(graph: TemporalGraph, history: TemporalGraph, node_type: str) ->
     unseen = numbers < 0
     numbers[unseen] = history.counts[node_type] + np.arange(unseen.sum())
     return numbers
-
-
-def batches(rows: int, width: int) -> list[slice]:
-    at_once = max(1, min(1024, SCORES_AT_ONCE // max(1, width)))
-    return [slice(first, first + at_once) for first in range(0, max(1, rows), at_once)]
 
 
 def joined(parts: Sequence[Figures]) -> Figures:
@@ -55,13 +50,13 @@ class Future:
         self.past, future = Links(history, target), Links(graph, target, start, end)
         src_numbers, dst_numbers = (renumbering(graph, history, kind) for kind in (target[0].start, target[-1].end))
         self.width = history.counts[target[-1].end]
-        takers = np.flatnonzero(np.diff(self.past.steps[0].indptr))
+        takes_step = np.diff(self.past.steps[0].indptr, append=self.past.steps[0].nnz) > 0  # last: any unseen node
         starters = np.random.default_rng(0).permutation(future.starters())
         self.links = self.unseen_links = 0
-        chosen, truths = [starters[:0]], [future.of(starters[:0])]
-        for part in batches(len(starters), len(dst_numbers)):
+        chosen, truths = [], []
+        for part in batches(future.most_partners[starters]):
             truth = future.of(starters[part])
-            known, partners = np.isin(src_numbers[starters[part]], takers), np.diff(truth.indptr)
+            known, partners = takes_step.take(src_numbers[starters[part]], mode="clip"), np.diff(truth.indptr)
             self.links += truth.nnz
             self.unseen_links += int((np.repeat(~known, partners) | (dst_numbers[truth.indices] >= self.width)).sum())
             chosen.append(starters[part][known & (partners >= min_partners)])
@@ -73,23 +68,20 @@ class Future:
         shape = (len(self.sources), max(self.width, int(dst_numbers.max(initial=0)) + 1))
         self.truth = sp.csr_array((truth.data, dst_numbers[truth.indices], truth.indptr), shape)
 
-    def measure(
-        self, score: Callable[[np.ndarray], np.ndarray], ks: Sequence[int], kinds: Sequence[str] = KINDS
-    ) -> dict[str, Figures]:
+    def measure(self, scoring: Scoring, ks: Sequence[int], kinds: Sequence[str] = KINDS) -> dict[str, Figures]:
         """`repeat` ranks a source's past partners alone, and `new` everyone else."""
-        parts: dict[str, list[Figures]] = {kind: [] for kind in kinds}
-        for part in batches(len(self.sources), self.width):
-            sources, truth = self.sources[part], self.truth[part]
-            scores = score(sources)
-            if is_cyclic(self.target):
-                scores[np.arange(len(sources)), sources] = -np.inf
-            ranks = {"all": Ranks.of_scores(scores, truth)}
-            if set(kinds) != {"all"}:
-                past = self.past.of(sources)
-                repeats = Ranks.of_scores(scores, truth, past)
-                is_repeat = contains(past, truth.indices, repeats.query) & (truth.indices < self.width)
-                ranks["repeat"] = repeats.only(is_repeat, self.min_partners)
-                ranks["new"] = ranks["all"].without(repeats).only(~is_repeat, self.min_partners)
-            for kind in kinds:
-                parts[kind].append(ranks[kind].by_query(ks))
-        return {kind: joined(figures) for kind, figures in parts.items()}
+        parts = [self._ranks(scoring, part) for part in batches(self.past.most_partners[self.sources])]
+        return {kind: joined([ranks[kind].by_query(ks) for ranks in parts]) for kind in kinds}
+
+    def _ranks(self, scoring: Scoring, part: slice) -> dict[str, Ranks]:
+        sources, truth = self.sources[part], self.truth[part]
+        past, itself = self.past.of(sources), themselves(self.target, sources, self.width)
+        scores, counts, (past_scores, own_scores) = standing(scoring, sources, truth, past, itself)
+        counts -= tally(own_scores, itself.indptr, scores, truth.indptr)
+        among_past = tally(past_scores, past.indptr, scores, truth.indptr)
+        is_repeat = contains(past, truth.indices, entry_rows(truth)) & (truth.indices < self.width)
+        return {
+            "all": Ranks.of_tally(truth, scores, counts),
+            "repeat": Ranks.of_tally(truth, scores, among_past).only(is_repeat, self.min_partners),
+            "new": Ranks.of_tally(truth, scores, counts - among_past).only(~is_repeat, self.min_partners),
+        }

@@ -1,4 +1,4 @@
-"""From scores to ranks, and from ranks to metrics. Tied candidates count as if their order were random."""
+"""From ranks to metrics. Tied candidates count as if their order were random."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,10 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dhgeep.errors import DhgeepError
-from dhgeep.graph.links import contains
-
-FEW_LINKS = 16  # up to which counting beats sorting
+from dhgeep.graph.links import contains, entry_rows
 
 
 class Ranks(NamedTuple):
@@ -24,33 +21,10 @@ class Ranks(NamedTuple):
         return self.above + (self.tied + 1) / 2
 
     @classmethod
-    def of_scores(cls, scores: np.ndarray, truth: sp.csr_array, among: sp.csr_array | None = None) -> "Ranks":
-        """`scores` is [queries, candidates], with -inf where barred. `truth` may have further columns: misses.
-
-        With `among`, only the candidates that it lists are counted.
-        """
-        if scores.size and np.isnan(scores.max()):
-            raise DhgeepError("a score is NaN, so nothing can be ranked")
-        above, tied = np.full(truth.nnz, np.inf), np.ones(truth.nnz)
-        for query, row in enumerate(scores):
-            links = np.arange(truth.indptr[query], truth.indptr[query + 1])
-            links = links[truth.indices[links] < len(row)]
-            links = links[row[truth.indices[links]] > -np.inf]
-            own = row[truth.indices[links]]
-            rivals = row if among is None else row[among.indices[among.indptr[query] : among.indptr[query + 1]]]
-            if len(links) <= FEW_LINKS:
-                above[links] = [np.count_nonzero(rivals > score) for score in own]
-                tied[links] = [np.count_nonzero(rivals == score) for score in own]
-            else:
-                rivals = np.sort(rivals)
-                lower, not_higher = (np.searchsorted(rivals, own, side) for side in ("left", "right"))
-                above[links], tied[links] = len(rivals) - not_higher, not_higher - lower
-        return cls(np.repeat(np.arange(len(scores)), np.diff(truth.indptr)), above, tied)
-
-    def without(self, part: "Ranks") -> "Ranks":
-        """The ranks once the candidates that `part` counted are gone."""
-        ranked = np.isfinite(self.above)
-        return Ranks(self.query, self.above - np.where(ranked, part.above, 0), self.tied - part.tied * ranked)
+    def of_tally(cls, truth: sp.csr_array, scores: np.ndarray, counts: np.ndarray) -> "Ranks":
+        """`scores` and `counts` are those of the links in `truth`. One that scores -inf was no candidate."""
+        above, tied = np.where(scores > -np.inf, counts, [[np.inf], [1.0]])
+        return cls(entry_rows(truth), above, tied)
 
     def only(self, links: np.ndarray, fewest: int) -> "Ranks":
         """The masked links, of the queries that have at least `fewest` of them."""

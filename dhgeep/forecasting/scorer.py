@@ -1,11 +1,14 @@
 """The forecaster as a scorer. A score is the candidate's expected share of the source's next partners."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
+from dhgeep.evaluation.scores import Scoring, Sparse, Usual
 from dhgeep.forecasting.evidence import Evidence, Pool
 from dhgeep.graph.links import contains
 from dhgeep.nn.forecaster import Features, Forecaster
@@ -75,14 +78,19 @@ class Forecast:
         given = self._tensor(candidates)
         return as_share(self._log_shares(sources, given, self.pooled(sources)[2])).where(given >= 0, -torch.inf)
 
-    def dense(self, sources: np.ndarray) -> np.ndarray:
+    @property
+    def everyone(self) -> Scoring:
         """Those outside the pool come after it, by popularity."""
-        candidates, log_shares, _ = (tensor.cpu().numpy() for tensor in self.pooled(sources))
-        places = self.evidence.by_popularity.argsort().cpu().numpy()
-        scores = np.tile(-1e4 - places.astype(np.float32), (len(sources), 1))
-        row, column = np.nonzero(candidates >= 0)
-        scores[row, candidates[row, column]] = log_shares[row, column]
-        return scores
+        usual = Usual(-1.0 - self.evidence.by_popularity.argsort().cpu().numpy())
+
+        def scoring(sources: np.ndarray) -> Iterator[tuple[np.ndarray, Sparse]]:
+            candidates, log_shares, _ = (tensor.cpu().numpy() for tensor in self.pooled(sources))
+            real = candidates >= 0
+            positive = (log_shares[real].astype(float) + 1e4).clip(min=1)
+            own = sp.csr_array((positive, (real.nonzero()[0], candidates[real])), (len(sources), len(usual.scores)))
+            yield np.arange(len(sources)), Sparse(own, usual)
+
+        return scoring
 
 
 def as_share(log_shares: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """Which pairs of nodes a path joins, exactly, within a window of time."""
 
-from functools import reduce
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import pairwise
 from operator import matmul
 
 import numpy as np
@@ -9,6 +11,8 @@ import scipy.sparse as sp
 from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Path, Step, is_cyclic
 from dhgeep.graph.temporal import TemporalGraph
+
+ENTRIES_AT_ONCE = 1 << 23
 
 
 def step_matrix(
@@ -35,20 +39,47 @@ class Links:
         self.path = path
         self.steps = [step_matrix(graph, step, after, before).astype(bool) for step in path]
 
+    @cached_property
+    def most_partners(self) -> np.ndarray:
+        """A bound for each node: its walks along the path, and no more than there are nodes at the end."""
+        return walk_counts(self.steps).clip(max=self.steps[-1].shape[1])
+
     def starters(self) -> np.ndarray:
         """The nodes from which the whole path can be walked."""
-        onward = np.ones(self.steps[-1].shape[1], bool)
-        for step in reversed(self.steps):
-            onward = step @ onward
-        return np.flatnonzero(onward)
+        return np.flatnonzero(self.most_partners)
 
     def of(self, sources: np.ndarray) -> sp.csr_array:
         """[len(sources), nodes of the path's last type], True at each partner."""
         partners = reduce(matmul, self.steps[1:], self.steps[0][sources])
         if is_cyclic(self.path):
-            partners.data[partners.indices == np.repeat(sources, np.diff(partners.indptr))] = False
+            partners.data[partners.indices == sources[entry_rows(partners)]] = False
             partners.eliminate_zeros()
         return partners
+
+
+def walk_counts(steps: Sequence[sp.csr_array]) -> np.ndarray:
+    """How many walks along the matrices' entries leave each node."""
+    walks = np.diff(steps[-1].indptr).astype(float)
+    for step in reversed(steps[:-1]):
+        walks = sp.csr_array((np.ones(step.nnz), step.indices, step.indptr), step.shape) @ walks
+    return walks
+
+
+def batches(sizes: np.ndarray) -> list[slice]:
+    """Runs of rows that fit in memory together, given each row's entries. There is at least one run."""
+    cuts = np.flatnonzero(np.diff(sizes.cumsum() // ENTRIES_AT_ONCE)) + 1
+    return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(sizes)])]
+
+
+def entry_rows(matrix: sp.csr_array) -> np.ndarray:
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def themselves(path: Path, sources: np.ndarray, width: int) -> sp.csr_array:
+    """[sources, candidates]: each source as its own candidate, which it can be only on a cyclic path."""
+    own = sources if is_cyclic(path) else sources[:0]
+    starts = np.arange(len(sources) + 1) * is_cyclic(path)
+    return sp.csr_array((np.ones(len(own), bool), own, starts), (len(sources), width))
 
 
 def contains(matrix: sp.csr_array, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:

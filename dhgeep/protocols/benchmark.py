@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from dhgeep.errors import DhgeepError, InputError
+from dhgeep.errors import InputError
 from dhgeep.evaluation import baselines
-from dhgeep.evaluation.future import Figures, batches, joined, renumbering
+from dhgeep.evaluation.future import Figures, joined, renumbering
+from dhgeep.evaluation.queries import Queries
 from dhgeep.evaluation.result import Evaluation
 from dhgeep.forecasting.fit import without_embedding
 from dhgeep.forecasting.plan import forecast_obstacle
@@ -21,7 +21,6 @@ from dhgeep.prediction import SCORERS
 from dhgeep.protocols.chronological import periods_of, provenance, replay, rivals, untrained
 from dhgeep.training.schedule import Observer, Progress
 
-HITS = (1, 3, 10)
 MOST_WITH_EMBEDDING = 8
 
 
@@ -57,7 +56,7 @@ def evaluate_splits(
     history, periods = graph.before(start), periods_of(times, start, graph.end, rolling)
     relations = [r for r, edges in graph.edges.items() if edges.time is not None and (edges.time >= start).any()]
     steps = [Step(r, reverse) for r in relations for reverse in ((False, True) if negatives is None else (False,))]
-    queries = {step: _Queries(graph, step, negatives) for step in steps}
+    queries = {step: Queries(graph, step, negatives) for step in steps}
     learned: list[Path] = [(step,) for step in steps if not forecast_obstacle(history, (step,))]
     half_lives = {step: baselines.choose_half_lives(history, (step,)) for step in steps}
 
@@ -68,10 +67,12 @@ def evaluate_splits(
         for period in replay(model, graph, periods):
             for step in (step for step in steps if len(queries[step].during(period))):
                 own = scorers if (step,) in learned else [s for s in scorers if s != "forecaster"]
-                dense = rivals(model, (step,), own, half_lives[step] if model is models[0] else {})
-                popular = baselines.heuristic("popularity", model.graph, (step,), half_lives[step]["popularity"])
-                for name, score in (dict.fromkeys(scorers, popular) | dense).items():
-                    parts[name].append(queries[step].measure(model.graph, period, score, popular))
+                scorings = rivals(model, (step,), own, half_lives[step] if model is models[0] else {})
+                heuristics = baselines.Heuristics(model.graph, (step,))
+                popular = heuristics.scorings({"popularity": half_lives[step]["popularity"]})["popularity"]
+                asked = queries[step].measure(model.graph, period, dict.fromkeys(scorers, popular) | scorings, popular)
+                for name, figures in asked.items():
+                    parts[name].append(figures)
         for name, measured in parts.items():
             runs[name].append({"all": joined(measured)})
 
@@ -100,60 +101,3 @@ def _fit(
         fitted.forecasters[target] = without_embedding(
             history, target, fitted.metapaths, model.settings.seed, model.device
         )
-
-
-class _Queries:
-    """One step's events, as questions. Nodes have the numbers of the whole graph; a rival that it lacks is -1."""
-
-    def __init__(self, graph: TemporalGraph, step: Step, negatives: TemporalGraph | None) -> None:
-        self.graph, self.step = graph, step
-        src, dst, time = graph.edges[step.relation]
-        self.events = pd.DataFrame(
-            {"src": dst if step.reverse else src, "dst": src if step.reverse else dst, "time": time}
-        )
-        self.negatives = None if negatives is None else self._read_negatives(negatives)
-
-    def _read_negatives(self, negatives: TemporalGraph) -> dict[tuple[int, int], np.ndarray]:
-        edges = negatives.edges.get(self.step.relation)
-        if edges is None or edges.time is None or self.graph.clock.shift_from(negatives.clock) < 0:
-            raise InputError(f"the negatives have no rows for {self.step.relation.name} at the test events' times")
-        src, dst = (self.graph.find(kind, negatives.ids[kind]) for kind in (self.step.start, self.step.end))
-        keys = pd.DataFrame({"src": src[edges.src], "time": self.graph.clock.convert(edges.time, negatives.clock)})
-        return {key: dst[np.unique(edges.dst[rows])] for key, rows in keys.groupby(["src", "time"]).indices.items()}
-
-    def during(self, period: tuple[int, int]) -> pd.DataFrame:
-        return self.events[self.events.time.between(*period, inclusive="left")]
-
-    def measure(
-        self, history: TemporalGraph, period: tuple[int, int], score: baselines.Dense, popular: baselines.Dense
-    ) -> Figures:
-        """Nodes that the history lacks tie for the last place, and as sources they get the popular choices."""
-        events = self.during(period)
-        src_numbers, dst_numbers = (renumbering(self.graph, history, kind) for kind in (self.step.start, self.step.end))
-        answers = events.groupby(["src", "time"]).dst.agg(list)
-        sources, width, ranks = np.unique(events.src), history.counts[self.step.end], []
-        for part in batches(len(sources), len(dst_numbers)):
-            own = src_numbers[sources[part]]
-            known = own < history.counts[self.step.start]
-            scores = np.full((len(own), width + 1), -np.inf)
-            scores[known, :width], scores[~known, :width] = score(own[known]), popular(own[~known])
-            if np.isnan(scores).any():
-                raise DhgeepError("a score is NaN, so nothing can be ranked")
-            for source, row in zip(
-                sources[part], scores[:, np.append(dst_numbers.clip(max=width), width)], strict=True
-            ):
-                for time, true in answers[source].items():
-                    others = (
-                        np.delete(row[:-1], true) if self.negatives is None else row[self._rivals(source, time, true)]
-                    )
-                    ranks += [1 + (others > mine).sum() + (others == mine).sum() / 2 for mine in row[true]]
-        mean_ranks = np.array(ranks)
-        return {"mrr": 1 / mean_ranks} | {f"hits@{k}": (mean_ranks <= k).astype(float) for k in HITS}
-
-    def _rivals(self, source: int, time: int, true: list[int]) -> np.ndarray:
-        assert self.negatives is not None
-        if (source, time) not in self.negatives:
-            name, moment = self.graph.ids[self.step.start][source].as_py(), self.graph.clock.show_one(time)
-            raise InputError(f"the negatives have no rows for {name!r} {self.step.relation.name} at {moment}")
-        found = self.negatives[source, time]
-        return found[~np.isin(found, true)]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +12,7 @@ from dhgeep.errors import InputError
 from dhgeep.evaluation import baselines
 from dhgeep.evaluation.future import KINDS, Figures, Future, joined
 from dhgeep.evaluation.result import Evaluation
+from dhgeep.evaluation.scores import Scoring
 from dhgeep.graph.links import target_times
 from dhgeep.graph.schema import Path, PathLike
 from dhgeep.graph.split import cut_at_share
@@ -55,7 +57,8 @@ def evaluate(
         reason = "they do not have two different times" if cut is None else f"they all lie on one side of {cut}"
         raise InputError(f"cannot split the events of {graph.schema.spell(path)}: {reason}")
     history, periods = graph.before(start), periods_of(times[times >= start], start, graph.end, rolling)
-    first = Future(graph, history, path, start, min_partners=min_partners, max_sources=max_sources)
+    ask = partial(Future, graph, min_partners=min_partners, max_sources=max_sources)
+    first = ask(history, path, start)
     if len(first.sources) == 0:
         raise InputError(
             f"no {path[0].start} that is known before the cut has {min_partners} or more partners after it"
@@ -67,7 +70,7 @@ def evaluate(
         model.fit(history, [path], metapaths=metapaths, forecaster="forecaster" in scorers, progress=progress)
         parts = defaultdict(list)
         for period in replay(model, graph, periods):
-            future = Future(graph, model.graph, path, *period, min_partners=min_partners, max_sources=max_sources)
+            future = first if len(periods) == 1 else ask(model.graph, path, *period)
             for name, score in rivals(model, path, scorers, half_lives if model is models[0] else {}).items():
                 parts[name].append(future.measure(score, ks))
         for name, measured in parts.items():
@@ -112,8 +115,6 @@ def replay(model: DHGEEP, graph: TemporalGraph, periods: Sequence[tuple[int, int
         yield period
 
 
-def rivals(
-    model: DHGEEP, target: Path, scorers: Sequence[str], half_lives: dict[str, float]
-) -> dict[str, baselines.Dense]:
-    own: dict[str, baselines.Dense] = {name: model.scorer(target, name).dense for name in scorers}
-    return own | {name: baselines.heuristic(name, model.graph, target, life) for name, life in half_lives.items()}
+def rivals(model: DHGEEP, target: Path, scorers: Sequence[str], half_lives: dict[str, float]) -> dict[str, Scoring]:
+    own = {name: model.scorer(target, name).everyone for name in scorers}
+    return own | baselines.Heuristics(model.graph, target).scorings(half_lives)

@@ -108,11 +108,8 @@ def _ranking_tables(
         for variant, settings in variants.items():
             if variant not in models or models[variant].settings.validation:  # else the target changes nothing
                 models[variant] = DHGEEP(**settings).fit(history, [target], forecaster=False, progress=progress)
-        scorers: dict[str, baselines.Dense] = {
-            variant: model.scorer(target, "distance").dense for variant, model in models.items()
-        }
-        for heuristic, half_life in baselines.choose_half_lives(history, target).items():
-            scorers[heuristic] = baselines.heuristic(heuristic, history, target, half_life)
+        scorers = {variant: model.scorer(target, "distance").everyone for variant, model in models.items()}
+        scorers |= baselines.tuned(history, target)
         future = Future(graph, history, target, CUTS[name], min_partners=table.min_partners)
         metrics = [f"{metric}@{k}" for metric in ("precision", "recall") for k in table.ks]
         figures = {scorer: future.measure(score, table.ks, ["all"])["all"] for scorer, score in scorers.items()}

@@ -14,8 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from dhgeep.errors import InputError
-from dhgeep.evaluation.future import batches
-from dhgeep.graph.links import Links, contains
+from dhgeep.graph.links import Links, batches, contains
 from dhgeep.graph.mirrors import find_mirrors, id_pairs
 from dhgeep.graph.rows import read_text_columns
 from dhgeep.graph.schema import Path, PathLike, is_cyclic
@@ -97,22 +96,24 @@ def _linked(whole: Links, visible: Links | None, wanted: int, rng: np.random.Gen
     """[pairs, 2], uniformly from those that `whole` joins and `visible` does not."""
     sources, kept, priority = whole.starters(), np.empty((0, 2), np.int64), np.empty(0)
     is_mutual = whole.path == tuple(step.flipped() for step in reversed(whole.path))
-    for part in batches(len(sources), whole.steps[-1].shape[1]):
+    for part in batches(whole.most_partners[sources]):
         partners = whole.of(sources[part])
         row, dst = (partners if visible is None else partners > visible.of(sources[part])).nonzero()
         found = np.column_stack([sources[part][row], dst])
         found = found[found[:, 0] < found[:, 1]] if is_mutual else found
         kept, priority = np.concatenate([kept, found]), np.concatenate([priority, rng.random(len(found))])
-        best = np.argsort(priority)[:wanted]
-        kept, priority = kept[best], priority[best]
-    return kept
+        if len(kept) > wanted:
+            best = np.argpartition(priority, wanted)[:wanted]
+            kept, priority = kept[best], priority[best]
+    return kept[np.argsort(priority)]
 
 
 def _unlinked(whole: Links, wanted: int, rng: np.random.Generator) -> np.ndarray:
     sizes = (whole.steps[0].shape[0], whole.steps[-1].shape[1])
     pairs = rng.permutation(np.unique(rng.integers(sizes, size=(3 * wanted, 2)), axis=0))
     pairs = pairs[pairs[:, 0] != pairs[:, 1]] if is_cyclic(whole.path) else pairs
-    joined = [contains(whole.of(pairs[part, 0]), pairs[part, 1:])[:, 0] for part in batches(len(pairs), sizes[1])]
+    parts = batches(whole.most_partners[pairs[:, 0]])
+    joined = [contains(whole.of(pairs[part, 0]), pairs[part, 1:])[:, 0] for part in parts]
     return pairs[~np.concatenate(joined)][:wanted]
 
 

@@ -38,10 +38,7 @@ def backtest(fitted: Fitted, target: Path, horizon: float | str) -> Backtest | N
         return None
     trained = without_embedding(history, target, fitted.metapaths, fitted.settings.seed, fitted.embeddings.device)
     predictor = Predictor(replace(fitted, graph=history, forecasters={target: trained}), target)
-    scorers: dict[str, baselines.Dense] = {"forecaster": predictor.forecaster.dense}
-    scorers |= {
-        n: baselines.heuristic(n, history, target, h) for n, h in baselines.choose_half_lives(history, target).items()
-    }
+    scorers = {"forecaster": predictor.forecaster.everyone} | baselines.tuned(history, target)
     evaluation = Evaluation.of(
         {n: [future.measure(s, [10])] for n, s in scorers.items()}, "ndcg@10", baselines.NAMES, {}
     )

@@ -9,13 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dhgeep import DhgeepError
-from dhgeep.evaluation.baselines import heuristic
+from dhgeep.evaluation.baselines import Heuristics
 from dhgeep.evaluation.future import Future
 from dhgeep.evaluation.metrics import Ranks
+from dhgeep.evaluation.scores import Sparse, Usual, in_dense_parts, standing
+
+
+def fixed(table):
+    return in_dense_parts(np.array(table, float).__getitem__, len(table[0]))
 
 
 def figures(scores, truth, k):
-    ranks = Ranks.of_scores(np.array([scores], float), sp.csr_array(np.array([truth], bool)))
+    truth = sp.csr_array(np.array([truth], bool))
+    ranks = Ranks.of_tally(truth, *standing(fixed([scores]), np.array([0]), truth)[:2])
     return {name: values[0] for name, values in ranks.by_query([k]).items()}
 
 
@@ -59,7 +65,7 @@ def test_a_nan_score_raises():
 def test_repeat_and_new_links_are_ranked_apart_and_unseen_partners_are_misses():
     graph = graph_of(r="a0-b0@1 a0-b1@1 a1-b2@1 a1-b3@1 a0-b1@5 a0-b3@5 a0-b9@5 a7-b0@5")
     future = Future(graph, graph.before(5), graph.schema.path("r"), 5)
-    measured = future.measure(lambda sources: np.array([[4.0, 1, 2, 3]]), [2])
+    measured = future.measure(fixed([[4, 1, 2, 3]]), [2])
     assert {kind: [f["recall@2"][0], f["mrr"][0]] for kind, f in measured.items()} == {
         "all": [1 / 3, 1 / 2],
         "repeat": [1, 1 / 2],
@@ -68,18 +74,33 @@ def test_repeat_and_new_links_are_ranked_apart_and_unseen_partners_are_misses():
     assert (future.unseen_links, future.links) == (2, 4)
 
 
-def test_heuristics_worked_by_hand():
+@pytest.mark.parametrize("sparse_cost", [0, 1e9])
+def test_heuristics_worked_by_hand(sparse_cost, monkeypatch):
+    monkeypatch.setattr("dhgeep.evaluation.baselines.SPARSE_COST", sparse_cost)
     graph = graph_of(r="a0-b0@1 a0-b1@2 a1-b1@2 a1-b2@2")
     expected = {"popularity": [1 / 7, 4 / 7, 2 / 7], "repeat": [1 / 2, 1, 0], "walk": [2 / 9, 4 / 9 + 1 / 6, 1 / 6]}
-    for name, scores in expected.items():
-        assert heuristic(name, graph, graph.schema.path("r"), half_life=1)(np.array([0]))[0] == pytest.approx(
-            scores, abs=1e-8
-        )
+    for name, scoring in Heuristics(graph, graph.schema.path("r")).scorings(dict.fromkeys(expected, 1)).items():
+        found = standing(scoring, np.array([0]), sp.csr_array(np.ones((1, 3))))
+        assert found.scores == pytest.approx(expected[name], abs=1e-8)
 
 
-def test_many_links_are_ranked_as_few_are(monkeypatch):
-    rng = np.random.default_rng(0)
-    scores, truth = rng.integers(9, size=(5, 60)).astype(float), sp.csr_array(rng.random((5, 60)) < 0.5)
-    by_sorting = Ranks.of_scores(scores, truth)
-    monkeypatch.setattr("dhgeep.evaluation.metrics.FEW_LINKS", 60)
-    assert np.array_equal(by_sorting, Ranks.of_scores(scores, truth))
+@pytest.mark.parametrize("share_linked", [0, 0.002, 0.1])
+@pytest.mark.parametrize("share_own", [0, 0.05, 0.9])
+def test_dense_and_sparse_scores_are_tallied_as_by_counting(share_linked, share_own):
+    rng, shape = np.random.default_rng(0), (40, 1500)
+    usual, own = rng.integers(-4, 5, shape[1]) * 1.0, rng.integers(1, 9, shape) * (rng.random(shape) < share_own) * 1.0
+    table, links = np.where(own > 0, own, usual), sp.csr_array(rng.random(shape) < share_linked)
+    rows, columns = links.nonzero()
+    expected = [compare(table[rows], table[rows, columns, None]).sum(1) for compare in (np.greater, np.equal)]
+
+    def sparse(sources):
+        return [(part, Sparse(sp.csr_array(own[part]), Usual(usual))) for part in (sources[1::2], sources[::2])]
+
+    for scoring in (fixed(table), sparse):
+        assert np.array_equal(standing(scoring, np.arange(shape[0]), links).counts, expected)
+
+
+def test_a_source_is_not_its_own_rival():
+    graph = graph_of(r="a0-a1@1 a1-a2@1 a0-a2@5")
+    future = Future(graph, graph.before(5), graph.schema.path("r"), 5)
+    assert future.measure(fixed([[9, 1, 5]]), [1])["all"]["mrr"].tolist() == [1]
