@@ -4,7 +4,8 @@ import math
 import mmap
 import weakref
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
@@ -14,14 +15,14 @@ from dhgeep.native import CPU
 _NUMPY_TYPES = {torch.int32: np.int32, torch.int64: np.int64, torch.float32: np.float32}
 _CACHE_LINE = 64
 _HUGE_PAGE = 1 << 21
+_SPARE_BYTES = 256 << 20
 
 
 class _Spares:
     """Keeps a few freed buffers for reuse: the system would clear new ones, which takes as long as filling them."""
 
-    MOST_BYTES = 256 << 20
-
     def __init__(self) -> None:
+        self.most_bytes = _SPARE_BYTES
         self.free: deque[np.ndarray] = deque()
 
     def borrow(self, size: int) -> np.ndarray:
@@ -39,8 +40,11 @@ class _Spares:
 
     def _take_back(self, memory: np.ndarray) -> None:
         self.free.append(memory)
+        self.trim(self.most_bytes)
+
+    def trim(self, most_bytes: int) -> None:
         with suppress(IndexError):
-            while sum(map(len, list(self.free))) > self.MOST_BYTES:
+            while sum(map(len, list(self.free))) > most_bytes:
                 self.free.popleft()
 
 
@@ -73,8 +77,14 @@ def _aligned(memory: np.ndarray, alignment: int, shape: tuple[int, ...], dtype: 
     )
 
 
-def keep_freed_memory() -> None:
-    """glibc returns large freed blocks to the system, to be faulted in again at every step, until it has seen
-    a larger one freed (mallopt(3), M_MMAP_THRESHOLD). This shows it one of nearly the largest size that counts.
-    """
+@contextmanager
+def reusing() -> Iterator[None]:
+    """For a loop whose steps need the same buffers, which would else be faulted in again at every step."""
+    # glibc keeps freed blocks only once it has seen a larger one freed (mallopt(3), M_MMAP_THRESHOLD).
     np.empty(31 << 20, np.uint8)
+    _spares.most_bytes = 3 * _SPARE_BYTES
+    try:
+        yield
+    finally:
+        _spares.most_bytes = _SPARE_BYTES
+        _spares.trim(0)

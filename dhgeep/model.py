@@ -192,17 +192,15 @@ class DHGEEP:
     ) -> pd.DataFrame:
         """The score of each row of a table with the columns src and dst, in its order."""
         ids = read_text_columns(pairs, ["src", "dst"])
-        return self._predictor(target, at).score(ids.src, ids.dst, scorer=scorer, horizon=horizon)
+        return self._predictor(target, at).score(ids.src, ids.dst, scorer, horizon)
 
     def explain(
         self, src: str | int, dst: str | int, target: PathLike | None = None, *, top: int = 5, at: Time | None = None
     ) -> pd.DataFrame:
         """The past paths from `src` to `dst` that the forecaster's score rests on, with its `fall` without each."""
         predictor = self._predictor(target, at)
-        (source,), (candidate,) = (
-            self.graph.numbers(predictor.src_type, src),
-            self.graph.numbers(predictor.dst_type, dst),
-        )
+        (source,) = self.graph.numbers(predictor.src_type, src)
+        (candidate,) = self.graph.numbers(predictor.dst_type, dst)
         return explain(predictor.forecaster, source, candidate, within("top", top, 1, 10_000))
 
     def forecast(self, horizon: float | str) -> Outlook:
@@ -221,6 +219,8 @@ class DHGEEP:
 
     @classmethod
     def load(cls, folder: File, *, device: str | torch.device = "auto") -> DHGEEP:
-        device = choose_device(device)
-        fitted = saved.load(pathlib.Path(folder), device)
-        return cls(device=device, **fitted.settings.model_dump())._adopt(fitted)
+        return cls.of(saved.load(pathlib.Path(folder), choose_device(device)))
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> DHGEEP:
+        return cls(device=fitted.embeddings.device, **fitted.settings.model_dump())._adopt(fitted)

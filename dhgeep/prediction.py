@@ -25,7 +25,7 @@ from dhgeep.graph.temporal import Ids
 from dhgeep.ops.arguments import within
 from dhgeep.ops.nearest import best_first
 from dhgeep.ranking import Distance, Scorer
-from dhgeep.training.group import ALONE, Group
+from dhgeep.training.group import Group
 
 if TYPE_CHECKING:
     from dhgeep.dynamics.timing import Timing
@@ -91,23 +91,16 @@ class Predictor:
     def rank(
         self,
         sources: Ids | None,
-        top: int = 10,
-        new_only: bool = False,
-        scorer: str = "forecaster",
-        candidates: Ids | None = None,
-        horizon: float | str | None = None,
-        unknown: str = "error",
-        group: Group = ALONE,
+        top: int,
+        new_only: bool,
+        scorer: str,
+        candidates: Ids | None,
+        horizon: float | str | None,
+        unknown: str,
+        group: Group,
     ) -> Iterator[pd.DataFrame]:
         """Checks all arguments at once, and then ranks a batch at a time. In a group, the leader gets the batches."""
-        if unknown not in ("error", "popular"):
-            raise InputError(f"unknown must be error or popular, got {unknown!r}")
-        names, numbers = None, np.arange(self.graph.counts[self.src_type] if sources is None else 0)
-        if sources is not None:
-            distinct = dict(zip(*self.graph.as_typed(self.src_type, sources), strict=True))
-            names, numbers = np.array(list(distinct), object), np.array(list(distinct.values()), int)
-            if unknown == "error" and (numbers < 0).any():
-                self.graph.numbers(self.src_type, names)  # raises, naming them
+        names, numbers = self._sources(sources, unknown)
         allowed = None if candidates is None else np.unique(self.graph.numbers(self.dst_type, candidates))
         top = min(within("top", top, 1, 2**31 - 1), self.width if allowed is None else len(allowed))
         if top == 0:
@@ -122,15 +115,10 @@ class Predictor:
             if known.any():
                 nodes[known], scores[known] = self._best(ranker, own[known], top, new_only, allowed)
             if not known.all():
-                nodes[~known] = (self.popular if allowed is None else self.popular[np.isin(self.popular, allowed)])[
-                    :top
-                ]
+                popular = self.popular if allowed is None else self.popular[np.isin(self.popular, allowed)]
+                nodes[~known] = popular[:top]
             row, place = np.nonzero(nodes >= 0)
-            src = (
-                self.graph.names(self.src_type, own[row])
-                if names is None
-                else pd.array(names[first + row], "string[pyarrow]")
-            )
+            src = pd.arrays.ArrowStringArray(names.take(first + row))
             frame = self._frame(src, own[row], nodes[row, place], scores[row, place], timing, {"rank": place + 1})
             return frame if unknown == "error" else frame.assign(basis=np.where(known[row], scorer, "popularity"))
 
@@ -141,6 +129,17 @@ class Predictor:
                 yield from (frame for frames in group.everyones(mine) if group.leads for frame in frames)
 
         return batches()
+
+    def _sources(self, sources: Ids | None, unknown: str) -> tuple[pa.Array, np.ndarray]:
+        """The distinct ids, and their numbers: -1 for one that the model has not seen."""
+        if unknown not in ("error", "popular"):
+            raise InputError(f"unknown must be error or popular, got {unknown!r}")
+        if sources is None:
+            return self.graph.ids[self.src_type], np.arange(self.graph.counts[self.src_type])
+        numbers = dict(zip(*self.graph.as_typed(self.src_type, sources), strict=True))
+        if unknown == "error" and -1 in numbers.values():
+            self.graph.numbers(self.src_type, list(numbers))  # raises, naming them
+        return pa.array(list(numbers), pa.large_string()), np.array(list(numbers.values()), int)
 
     def _best(
         self, ranker: Scorer, sources: np.ndarray, top: int, new_only: bool, allowed: np.ndarray | None
@@ -162,9 +161,7 @@ class Predictor:
         half_life = usual_span(times) / 16 if len(times) else np.inf
         return np.argsort(-Heuristics(self.graph, self.target).popularity(half_life), kind="stable")
 
-    def score(
-        self, src: Ids, dst: Ids, *, scorer: str = "forecaster", horizon: float | str | None = None
-    ) -> pd.DataFrame:
+    def score(self, src: Ids, dst: Ids, scorer: str, horizon: float | str | None) -> pd.DataFrame:
         sources, partners = self.graph.numbers(self.src_type, src), self.graph.numbers(self.dst_type, dst)
         ranker, timing = self.scorer(scorer), self.timing(scorer, horizon)
         pairs, which = np.unique(sources * self.width + partners, return_inverse=True)
@@ -189,7 +186,6 @@ class Predictor:
         rank: dict[str, np.ndarray],
     ) -> pd.DataFrame:
         types = pd.arrays.ArrowStringArray(pa.repeat(pa.scalar(self.dst_type, pa.large_string()), len(scores)))
-        columns = (
-            {"src": src} | rank | {"dst_type": types, "dst": self.graph.names(self.dst_type, partners), "score": scores}
-        )
+        dst = self.graph.names(self.dst_type, partners)
+        columns = {"src": src, **rank, "dst_type": types, "dst": dst, "score": scores}
         return pd.DataFrame(columns | (timing(sources, scores) if timing else {}), copy=False)

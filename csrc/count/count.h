@@ -11,14 +11,19 @@ struct Count {
   const int64_t* before;  // [batch, times]
   int64_t times;
   int32_t* counts;  // [batch, times]
+  int64_t batch, group;
 
+  // Item i is the `group` nodes from i * group on. They share each arc, whose rows then stay in the cache.
   HOST_DEVICE void operator()(int64_t item) const {
-    int32_t* count = counts + item * times;
-    for (int64_t t = 0; t < times; ++t) count[t] = 0;
-    for (int64_t arc = 0; arc < index.arc_count; ++arc) {
-      const Span row = index.row(arc, nodes[item]);
-      if (row.size() == 0) continue;
-      for (int64_t t = 0; t < times; ++t) count[t] += index.past(row, before[item * times + t]).size();
+    const int64_t begin = item * group, end = lesser(batch, begin + group);
+    for (int64_t i = begin * times; i < end * times; ++i) counts[i] = 0;
+    for (int64_t number = 0; number < index.arc_count; ++number) {
+      const Arc arc = index.arcs[number];
+      for (int64_t query = begin; query < end; ++query) {
+        const Span row = index.row(arc, nodes[query]);
+        if (row.size() == 0) continue;
+        for (int64_t i = query * times; i < (query + 1) * times; ++i) counts[i] += index.past(row, before[i]).size();
+      }
     }
   }
 };

@@ -1,10 +1,13 @@
 """The command line: it parses, calls the library and prints."""
 
+import gc
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+import dhgeep
 from dhgeep.cli import evaluate, inspect, predict, train
 from dhgeep.cli.terminal import say, show_notices
 from dhgeep.errors import DhgeepError
@@ -14,6 +17,21 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("dhgeep", dhgeep.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 for command in (
     train.train,
     predict.predict,
@@ -51,4 +69,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Searching torch's modules for cycles, while they load and again at exit, is a third of a short command's time.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -32,7 +32,7 @@ def predict(
     """Rank who each source links to next."""
     from dhgeep.graph.tables import read_lines
     from dhgeep.storage.results import check_output, write_results
-    from dhgeep.training.group import launched
+    from dhgeep.training.launch import launched
 
     if pairs and (sources or candidates or new_only or unknown != "error"):
         raise InputError("--pairs takes no --sources, --candidates, --new-only or --unknown")

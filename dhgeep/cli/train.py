@@ -36,7 +36,7 @@ def train(
     """Train a model on events."""
     from dhgeep.storage.folder import CHECKPOINTS, check_destination, has_checkpoints, is_model
     from dhgeep.training.checkpoint import remove_checkpoints
-    from dhgeep.training.group import launched, was_restarted
+    from dhgeep.training.launch import launched, was_restarted
 
     started, resume = time.monotonic(), resume or was_restarted(out / CHECKPOINTS)
     with launched(device) as group:

@@ -4,13 +4,12 @@ As in equation 10, a node's state sums up its past and its neighbours. The embed
 trained on the very counts that are to be learned here.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from dhgeep.dynamics.moments import Moments
+from dhgeep.dynamics.trees import boosted
 from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Step
 from dhgeep.graph.temporal import TemporalGraph
@@ -21,25 +20,6 @@ ROWS_AN_ORIGIN = 4000
 MOST_GROUPS = 4  # of relations; the last takes all the rare ones
 SCALES = (1 / 8, 1 / 2, 2, 8)  # half-lives, in windows
 RECENCY = 0.92  # an origin's weight, over that of the next
-
-
-def boosted(
-    features: np.ndarray,
-    counts: np.ndarray,
-    expected: np.ndarray,
-    weights: np.ndarray,
-    *,
-    ridge: float = 200,
-    **options: object,
-) -> Callable[[np.ndarray], np.ndarray]:
-    """Poisson regression by trees, of the factor by which `expected` must be corrected."""
-    if counts.sum() == 0:
-        return lambda features: np.ones(len(features))
-    shape = {"max_iter": 60, "learning_rate": 0.12, "max_leaf_nodes": 12, "min_samples_leaf": 40, "max_bins": 63}
-    trees = HistGradientBoostingRegressor(
-        "poisson", l2_regularization=ridge, early_stopping=False, random_state=0, **shape, **options
-    )
-    return trees.fit(features, counts / expected, expected * weights).predict
 
 
 def sampled(shares: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dhgeep.dynamics.moments import Moments
-from dhgeep.dynamics.shares import Shares, boosted, sampled
+from dhgeep.dynamics.shares import Shares, sampled
+from dhgeep.dynamics.trees import boosted
 from dhgeep.fitted import Fitted
 from dhgeep.forecasting.evidence import Evidence
 from dhgeep.forecasting.scorer import Forecast

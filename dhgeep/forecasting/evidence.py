@@ -105,7 +105,7 @@ class Evidence:
         if len(self.seen) <= POPULAR + NEAREST + REACHED:
             return self.listed(sources, self.seen.expand(len(sources), -1))
         given = self.seen[:POPULAR].expand(len(sources), -1)
-        if self.embeddings is not None and NEAREST:
+        if self.embeddings is not None:
             nearest, _ = self.nearest(self.embeddings[self.src_rows][sources], NEAREST)
             given = torch.cat([given, self.seen[nearest].where(nearest >= 0, -1)], dim=1)
         return self.listed(sources, given, REACHED)

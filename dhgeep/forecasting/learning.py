@@ -29,9 +29,8 @@ def learn(network: Forecaster, examples: Examples, seed: int, on_step: Callable[
     network.source.adapt(judged.source)
 
     steps = min(max(PASSES * count // BATCH, STEPS[0]), STEPS[1])
-    order = torch.cat([torch.randperm(count, generator=generator) for _ in range(steps * BATCH // count + 1)]).to(
-        device
-    )
+    passes = [torch.randperm(count, generator=generator) for _ in range(steps * BATCH // count + 1)]
+    order = torch.cat(passes).to(device)
     noise = NOISE * torch.randn((3 * BATCH, *examples.pair.shape[1:]), generator=generator).to(device)
     # A source with many links counts for more, though not in proportion.
     weights = examples.links.rsqrt() / examples.links.sqrt().mean()

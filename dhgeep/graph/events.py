@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -88,15 +89,13 @@ def join(relation: Relation, pieces: Sequence[Edges]) -> Edges:
 
 def _read(source: TableSource, columns: Columns) -> Rows:
     if isinstance(source, str | os.PathLike):
-        columns = columns.model_copy(update={"file": os.path.basename(source)})  # noqa: PTH119
+        columns = columns.model_copy(update={"file": Path(source).name})
     table = open_table(source, list(columns.used.values()), columns.header)
     has_types = columns.src_type and columns.dst_type
     if has_types and not (columns.relation or columns.relation_column or places_of(table.names, "relation")):
         columns = columns.model_copy(update={"relation": columns.stem or "links"})
-    if absent := [
-        column for role, column in columns.used.items() if column == role and not places_of(table.names, role)
-    ]:
-        options = " ".join("--" + str(column).replace("_", "-") for column in absent)
+    if absent := [role for role, column in columns.used.items() if column == role and not places_of(table.names, role)]:
+        options = " ".join("--" + role.replace("_", "-") for role in absent)
         raise InputError(
             f"{table.label} has no column {listed(absent)}; it has {listed(map(repr, table.names))}. "
             f"Say what to use with {options}"
@@ -126,31 +125,3 @@ def _number(node_type: str, columns: list[Coded]) -> pa.Array:
             "%s %s ids, such as %r, begin or end with a space, which is kept", len(padded), node_type, padded[0].as_py()
         )
     return ids
-
-
-def readings_for(source: TableSource, known: Sequence[Columns]) -> list[Columns]:
-    """How to read a later table: like the earlier file whose columns it has, or else as an event table."""
-    by_file: dict[str | None, list[Columns]] = defaultdict(list)
-    for columns in known:
-        by_file[columns.file].append(columns)
-
-    def fits(columns: Columns) -> bool:
-        names = open_table(source, list(columns.used.values()), columns.header).names
-        return all(places_of(names, column) for column in columns.used.values())
-
-    def meaning(readings: list[Columns]) -> list[Columns]:
-        return [columns.model_copy(update={"file": None}) for columns in readings]
-
-    fitting = [readings for readings in by_file.values() if all(map(fits, readings))]
-    if not fitting:
-        return [Columns()] if fits(Columns()) or not known else next(iter(by_file.values()))
-    if any(meaning(readings) != meaning(fitting[0]) for readings in fitting):
-        name = os.path.basename(source) if isinstance(source, str | os.PathLike) else ""  # noqa: PTH119
-        named = [readings for readings in fitting if readings[0].stem and name.startswith(readings[0].stem)]
-        if not named:
-            stems = listed(readings[0].stem or "a table" for readings in fitting)
-            raise InputError(
-                f"{name or 'the table'} has the columns of several inputs: begin its name with one of {stems}"
-            )
-        return max(named, key=lambda readings: len(readings[0].stem))
-    return fitting[0]

@@ -10,9 +10,15 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
+from dhgeep.errors import InputError
 from dhgeep.graph.schema import Relation, Schema
 from dhgeep.memory import lasting
 from dhgeep.native import launch
+
+MAX_NODES = 2**31 - 1
+MAX_EVENTS = 2**30 - 1  # each is indexed twice, by int32 positions
+MAX_RELATIONS = 10_000
+MAX_ROWS = 2**31  # one for each node and each relation that touches its type
 
 
 class Edges(NamedTuple):
@@ -84,3 +90,15 @@ class TimeIndex:
 def as_tensor(array: np.ndarray) -> Tensor:
     """Shares the memory, unless it is Arrow's, which torch must not be able to write."""
     return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+
+
+def check_size(schema: Schema, counts: Mapping[str, int], events: int) -> None:
+    rows = sum(counts[step.start] for step in schema.steps)
+    for name, count, limit in (
+        ("nodes", sum(counts.values()), MAX_NODES),
+        ("events", events, MAX_EVENTS),
+        ("relations", len(schema.relations), MAX_RELATIONS),
+        ("pairs of a node and a relation of its type", rows, MAX_ROWS),
+    ):
+        if count > limit:
+            raise InputError(f"the graph has {count:,} {name}; the limit is {limit:,}")

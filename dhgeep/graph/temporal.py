@@ -9,29 +9,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import torch
 
-from dhgeep.errors import EmptyError, InputError, RowError, listed
+from dhgeep.errors import EmptyError, InputError, listed
 from dhgeep.graph.backend import dgl
 from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.columns import Columns
-from dhgeep.graph.events import Events, read_events, readings_for
-from dhgeep.graph.index import Edges, TimeIndex, as_tensor
+from dhgeep.graph.events import Events, read_events
+from dhgeep.graph.heterograph import read_heterograph
+from dhgeep.graph.index import Edges, TimeIndex, as_tensor, check_size
 from dhgeep.graph.metapaths import suggest_metapaths
 from dhgeep.graph.mirrors import row_hashes
+from dhgeep.graph.readings import readings_for
 from dhgeep.graph.schema import Path, PathLike, Relation, Schema, Step
 from dhgeep.graph.split import usual_range
 from dhgeep.graph.tables import TableSource
-from dhgeep.graph.times import Time, read_times, to_tick
+from dhgeep.graph.times import Time, to_tick
 from dhgeep.native import CPU
 
 Ids = str | int | Iterable[str | int]  # one or several; a number stands for its digits
-
-MAX_NODES = 2**31 - 1
-MAX_EVENTS = 2**30 - 1  # each is indexed twice, by int32 positions
-MAX_RELATIONS = 10_000
-MAX_ROWS = 2**31  # one for each node and each relation that touches its type
 
 
 class TemporalGraph:
@@ -49,7 +45,7 @@ class TemporalGraph:
         self.counts = {node_type: len(names) for node_type, names in self.ids.items()}
         self.clock = clock
         self.named_metapaths = self.schema.paths(metapaths)
-        _check_size(self.schema, self.counts, sum(len(e.src) for e in edges.values()))
+        check_size(self.schema, self.counts, sum(len(e.src) for e in edges.values()))
 
         self.edges: dict[Relation, Edges] = {}  # views of the heterograph's own memory
         ends = {r: tuple(as_tensor(np.asarray(end, np.int32)) for end in edges[r][:2]) for r in self.schema.relations}
@@ -86,30 +82,7 @@ class TemporalGraph:
     @classmethod
     def from_dgl(cls, graph: Any, time: str = "time", *, metapaths: Sequence[PathLike] = ()) -> TemporalGraph:
         """From a DGL graph whose edge feature `time` holds the times. Nodes and edges keep their numbers."""
-        if not isinstance(graph, dgl.DGLGraph):
-            raise InputError(f"from_dgl takes a DGL graph, got {type(graph).__name__}")
-        counts = {node_type: graph.num_nodes(node_type) for node_type in graph.ntypes}
-        relations = [Relation(*edge_type) for edge_type in graph.canonical_etypes]
-        _check_size(Schema(tuple(counts), tuple(relations)), counts, graph.num_edges())
-        timed = [relation for relation in relations if time in graph.edges[relation].data]
-        if not timed:
-            raise InputError(f"no relation has the edge feature {time!r}; name the one that holds the times")
-        columns = [graph.edges[relation].data[time].detach().cpu().numpy().reshape(-1) for relation in timed]
-        if any(len(column) != graph.num_edges(r) for r, column in zip(timed, columns, strict=True)):
-            raise InputError(f"the edge feature {time!r} must hold one number an edge")
-        try:
-            ticks, clock = read_times(pa.array(np.concatenate(columns)), guess=False)
-        except RowError as error:
-            raise InputError(f"edge feature {time!r}: {error}") from None
-        times = dict(zip(timed, np.split(ticks, np.cumsum([len(c) for c in columns])), strict=False))
-        edges = {}
-        for relation in relations:
-            src, dst = (end.cpu().numpy().astype(np.int32) for end in graph.edges(etype=relation, order="eid"))
-            edges[relation] = Edges(src, dst, times.get(relation))
-        return cls(
-            Events({node_type: numbered(n) for node_type, n in counts.items()}, edges, clock).without_reverses(),
-            metapaths,
-        )
+        return cls(read_heterograph(graph, time).without_reverses(), metapaths)
 
     def __repr__(self) -> str:
         return f"TemporalGraph({self.num_nodes:,} nodes, {self.num_events:,} events, {len(self.edges)} relations)"
@@ -242,20 +215,3 @@ def as_text(ids: Ids) -> list[str]:
     if isinstance(ids, str | int | np.integer):
         return [str(ids)]
     return list(map(str, ids.tolist() if hasattr(ids, "tolist") else ids))
-
-
-def numbered(count: int) -> pa.Array:
-    """The ids of nodes that have only numbers."""
-    return pa.array(np.arange(count)).cast(pa.large_string())
-
-
-def _check_size(schema: Schema, counts: Mapping[str, int], events: int) -> None:
-    rows = sum(counts[step.start] for step in schema.steps)
-    for name, count, limit in (
-        ("nodes", sum(counts.values()), MAX_NODES),
-        ("events", events, MAX_EVENTS),
-        ("relations", len(schema.relations), MAX_RELATIONS),
-        ("pairs of a node and a relation of its type", rows, MAX_ROWS),
-    ):
-        if count > limit:
-            raise InputError(f"the graph has {count:,} {name}; the limit is {limit:,}")

@@ -15,7 +15,7 @@ from dhgeep.forecasting.plan import forecast_obstacle
 from dhgeep.graph.links import Links, target_times
 from dhgeep.graph.schema import Path
 from dhgeep.graph.split import cut_at_share
-from dhgeep.prediction import Predictor
+from dhgeep.model import DHGEEP
 
 SOURCES = 1000
 BINS = 8
@@ -37,16 +37,15 @@ def backtest(fitted: Fitted, target: Path, horizon: float | str) -> Backtest | N
     if len(future.sources) == 0:
         return None
     trained = without_embedding(history, target, fitted.metapaths, fitted.settings.seed, fitted.embeddings.device)
-    predictor = Predictor(replace(fitted, graph=history, forecasters={target: trained}), target)
-    scorers = {"forecaster": predictor.forecaster.everyone} | baselines.tuned(history, target)
-    evaluation = Evaluation.of(
-        {n: [future.measure(s, [10])] for n, s in scorers.items()}, "ndcg@10", baselines.NAMES, {}
-    )
+    earlier = DHGEEP.of(replace(fitted, graph=history, forecasters={target: trained}))
+    scorers = {"forecaster": earlier.scorer(target).everyone} | baselines.tuned(history, target)
+    runs = {name: [future.measure(scoring, [10])] for name, scoring in scorers.items()}
+    evaluation = Evaluation.of(runs, "ndcg@10", baselines.NAMES, {})
 
     ticks, calibration = graph.clock.duration(horizon), pd.DataFrame(columns=["probability", "linked"])
     if cut + ticks <= graph.end + 0.05 * ticks and ticks < cut - history.ticks().min():
         sources = np.random.default_rng(0).permutation(future.past.starters())[:SOURCES]
-        pairs = pd.concat(predictor.rank(history.names(target[0].start, sources), horizon=horizon), ignore_index=True)
+        pairs = earlier.predict(target, history.names(target[0].start, sources), horizon=horizon)
         asked, row = np.unique(graph.numbers(target[0].start, pairs.src), return_inverse=True)
         later = Links(graph, target, cut, cut + round(ticks)).of(asked)
         pairs["linked"] = later[row, graph.numbers(target[-1].end, pairs.dst)]

@@ -7,8 +7,10 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dhgeep.errors import InputError
@@ -17,8 +19,8 @@ from dhgeep.files import check_writable, replacing
 log = logging.getLogger("dhgeep")
 
 # What a spreadsheet would run. Plain numbers and handles such as @name are left as they are.
-_FORMULA = r"\s*[=+\-@]"
-_HARMLESS = r"[+-]?[\d.]+|@\w+"
+_FORMULA = r"^[\pZ\pC]*[=+\-@]"
+_HARMLESS = r"^([+-]?[\d.]+|@[\pL\pN_]+)$"
 
 
 def check_output(out: Path | None, *inputs: Path | None) -> None:
@@ -53,10 +55,11 @@ def _write_text(frames: Iterable[pd.DataFrame], file: TextIO, delimiter: str, ex
     guarded = 0
     for number, frame in enumerate(frames):
         for name in [] if exact else frame.select_dtypes(["object", "string"]):
-            text = frame[name].astype("string").fillna("")
-            if (risky := text.str.match(_FORMULA)).any():
-                risky &= ~text.str.fullmatch(_HARMLESS)
-                frame, guarded = frame.assign(**{name: text.mask(risky, "'" + text)}), guarded + risky.sum()
+            text = pa.array(frame[name], pa.large_string()).fill_null("")
+            if (risky := np.asarray(pc.match_substring_regex(text, _FORMULA))).any():
+                risky = risky & ~np.asarray(pc.match_substring_regex(text, _HARMLESS))
+                frame = frame.assign(**{name: frame[name].mask(risky, "'" + frame[name])})
+                guarded += risky.sum()
         frame.to_csv(file, sep=delimiter, index=False, header=number == 0, lineterminator="\n")
     if guarded:
         log.warning(

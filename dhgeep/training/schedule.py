@@ -3,10 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
+from dhgeep.training.sampler import REPLAY
 from dhgeep.training.trainer import Trainer
 
 MOST_EPOCHS = 40
@@ -59,10 +62,18 @@ class Schedule:
             return done >= self.best_epoch
         return done >= self.most_epochs or done - self.best_epoch >= self.trainer.settings.patience
 
-    def _share_done(self, within_epoch: float) -> float:
-        first = self._epochs_in(0) if self._is_over(0) else self.most_epochs
-        each_later = self.best_epoch if self._is_over(0) else self.most_epochs
-        return (len(self.curve) + within_epoch) / (first + each_later * (len(self.ends) - 1))
+    @cached_property
+    def _epoch_costs(self) -> np.ndarray:
+        """For each stage, about how many events one of its epochs reads."""
+        times = [edges.time for edges in self.trainer.graph.edges.values() if edges.time is not None]
+        events = np.diff([sum(np.count_nonzero(own < end) for own in times) for end in self.ends], prepend=0)
+        return 1 + np.append(events[0], (1 + REPLAY) * events[1:])
+
+    def _share_done(self, stage: int, within_epoch: float) -> float:
+        costs = self._epoch_costs
+        first, later = (self._epochs_in(0), self.best_epoch) if stage else (self.most_epochs, self.most_epochs)
+        done = sum(costs[epoch.stage] for epoch in self.curve) + within_epoch * costs[stage]
+        return float(done / (first * costs[0] + later * costs[1:].sum()))
 
     def _figure(self) -> float | None:
         if self.validate is None:
@@ -79,7 +90,7 @@ class Schedule:
 
         def on_step(share: float) -> None:
             task = f"epoch {len(self.curve) + 1}" + (", later events" if stage else "")
-            observe(Progress(task, self._share_done(share), self.curve[-1] if self.curve else None))
+            observe(Progress(task, self._share_done(stage, share), self.curve[-1] if self.curve else None))
 
         while not self._is_over(stage):
             losses = trainer.epoch(sampler, fresh, on_step)

@@ -11,7 +11,7 @@ from dhgeep.errors import DivergenceError, InputError
 from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.memory import keep_freed_memory
+from dhgeep.memory import reusing
 from dhgeep.native import CPU, derive_seed
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.nn.loss import Batch, JointLoss, Losses
@@ -42,7 +42,6 @@ class Trainer:
     ) -> None:
         self.graph, self.metapaths, self.axis, self.settings = graph, metapaths, axis, settings
         self.device, self.group = device, group
-        keep_freed_memory()
         own = range(*group.bounds(graph.num_nodes)[group.rank : group.rank + 2])
         scale, seed = math.sqrt(3 / settings.dim), derive_seed(settings.seed, "embeddings")  # of length about 1
         self.embeddings = Table(initial_rows(own, settings.dim, scale, seed, device))
@@ -74,6 +73,7 @@ class Trainer:
             table.apply(rows, way.deliver(grad), rate, self.steps)
         return losses
 
+    @reusing()
     def epoch(
         self, sampler: EventSampler, fresh: Tensor | None = None, on_step: Callable[[float], None] = lambda share: None
     ) -> dict[str, float]:
@@ -115,13 +115,8 @@ class Trainer:
         return dict(zip(SHARDED, (self.embeddings.values, self.raw_decay.values), strict=True)) | self.loss.state_dict()
 
     def moments(self) -> dict[str, Tensor]:
-        return dict(
-            zip(
-                (*SHARDED, "shared"),
-                (t.moments for t in (self.embeddings, self.raw_decay, self.shared.table)),
-                strict=True,
-            )
-        )
+        tables = dict(zip(SHARDED, (self.embeddings, self.raw_decay), strict=True)) | {"shared": self.shared.table}
+        return {name: table.moments for name, table in tables.items()}
 
     def release(self) -> None:
         """Frees the tables, once training is over and a copy of the weights is kept elsewhere."""

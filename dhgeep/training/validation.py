@@ -60,7 +60,8 @@ class SliceValidation:
             ranked, _ = Nearest(embeddings[candidates])(queries, TOP, barred.to(queries.device))
             figures.append(Ranks.of_lists(ranked.cpu().numpy(), truth).by_query([TOP])[f"ndcg@{TOP}"].mean())
         # Geometric, so that a path with high figures does not outvote the others.
-        return float(np.exp(np.log(np.maximum(figures, 1e-4)).mean()))
+        mean = float(np.exp(np.log(np.maximum(figures, 1e-4)).mean()))
+        return round(mean, 3)  # a smaller gain is one lucky source, and no reason for another epoch
 
 
 def stand_in_targets(graph: TemporalGraph, metapaths: Sequence[Path]) -> list[Path]:
