@@ -24,9 +24,10 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(filter csrc/%,$(SOURCES))
 
-# A second build of the extension, beside a copy of the package. Python itself needs the runtimes preloaded.
+# A second build, from the sdist so that a file missing there is noticed. Python itself needs the runtimes preloaded.
 sanitize: .venv/installed
-	DHGEEP_CUDA=0 DHGEEP_SANITIZE=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized .
+	rm -rf build/sdist && $(BIN)/python -m build --sdist --outdir build/sdist > /dev/null
+	DHGEEP_CUDA=0 DHGEEP_SANITIZE=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized build/sdist/*
 	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture=sys tests/ops -k "not forked"

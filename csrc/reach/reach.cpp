@@ -19,7 +19,7 @@ Ties view(const Launch& launch, const IndexArrays& index, const TieArrays& array
           neighbours.view("neighbours", launch, {entries}), weights.view("weights", launch, {entries, kScales})};
 }
 
-// Fills one arc's rows from its events before `before`, as they weigh at `now`.
+// Fills one arc's rows, which start as zeros, from its events before `before`, as they weigh at `now`.
 void build_ties(const Launch& launch, const IndexArrays& arrays, const TieArrays& tie_arrays, int64_t arc_number,
                 int64_t before, int64_t now, std::array<double, kScales - 1> half_lives) {
   require(!launch.on_gpu(), "ties are built on the CPU");
@@ -42,6 +42,7 @@ void build_ties(const Launch& launch, const IndexArrays& arrays, const TieArrays
     std::vector<uint64_t> order;
     for (int64_t i = begin; i < end; ++i) {
       const Span past = index.past(index.row(arc, arc.first_source + i), before);
+      if (past.size() == 0) continue;
       Arena needed{nullptr, 0};
       NodeMap{needed, past.size()};
       if (memory.size() < static_cast<size_t>(needed.used)) memory.resize(needed.used);

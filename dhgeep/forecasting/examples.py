@@ -40,7 +40,7 @@ def labelled_sources(
     """A sample of the sources that were known at the origin and linked in its future, with their partners."""
     future = Links(graph, target, *origin)
     starters = future.starters()
-    known = degrees(graph.index(), origin.start, graph.rows[target[0].start]).numpy()[starters] > 0
+    known = degrees(graph.index(), origin.start, graph.rows[target[0].start].start + starters).numpy() > 0
     sources = np.sort(rng.permutation(starters[known])[:most])
     truth = future.of(sources)
     linked = np.diff(truth.indptr) > 0

@@ -58,6 +58,7 @@ class ForecasterFit:
                 evidence = Evidence(self.graph, self.plan, origin.start, origin.start, embeddings, self.device)
                 rng = np.random.default_rng(derive_seed(self.seed, number))
                 self.examples += collect(evidence, origin, MOST_EXAMPLES // len(self.origins), rng)
+                del evidence  # as large as the index, so never two at once
 
     def joined_examples(self) -> Examples:
         self.examples = [Examples(*map(torch.cat, zip(*self.examples, strict=True)))]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 
 from dhgeep.errors import EmptyError, InputError, listed
@@ -72,7 +73,9 @@ class TemporalGraph:
         cls, tables: Sequence[tuple[TableSource, Columns]], *, metapaths: Sequence[PathLike] = ()
     ) -> TemporalGraph:
         """From several tables, or several readings of one."""
-        return cls(read_events(tables).without_reverses(), metapaths)
+        events = read_events(tables).without_reverses()
+        pa.default_memory_pool().release_unused()  # else Arrow keeps what the text took, all through training
+        return cls(events, metapaths)
 
     @classmethod
     def like(cls, other: TemporalGraph, table: TableSource) -> TemporalGraph:

@@ -1,5 +1,6 @@
 """How many events nodes have had, and which."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,10 +17,10 @@ def count(index: TimeIndex, nodes: Tensor, before: Tensor) -> Tensor:
     return counts
 
 
-def degrees(index: TimeIndex, before: int, rows: slice | None = None) -> Tensor:
-    """The events before one tick of every node, or of a range of them."""
-    rows = rows or slice(0, int(index.type_starts[-1]))
-    nodes = torch.arange(rows.start, rows.stop, dtype=torch.int32, device=index.device)
+def degrees(index: TimeIndex, before: int, rows: slice | np.ndarray | None = None) -> Tensor:
+    """The events before one tick of every node, or of some."""
+    nodes = torch.arange(int(index.type_starts[-1]), dtype=torch.int32, device=index.device)
+    nodes = nodes if rows is None else nodes[rows]
     return count(index, nodes, torch.full((len(nodes), 1), before, device=index.device))[:, 0]
 
 
