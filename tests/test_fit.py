@@ -122,3 +122,12 @@ def test_requests_past_the_memory_are_refused_at_once():
         pytest.raises(InputError, match="--dim"),
     ):
         quick(graph, dim=4096)
+
+
+def test_progress_weighs_the_short_later_stages_lightly():
+    seen = []
+    DHGEEP(dim=8, epochs=1).fit(TemporalGraph.from_events(shop()), "buys", progress=seen.append)
+    shares = [progress.done for progress in seen if progress.task.startswith("epoch")]
+    assert shares == sorted(shares) and shares[-1] == pytest.approx(1)
+    # 65% of the events, against the other 35% with half as many replayed.
+    assert max(progress.done for progress in seen if progress.task == "epoch 1") == pytest.approx(0.55, abs=0.02)

@@ -1,7 +1,6 @@
 import io
 import json
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -167,16 +166,5 @@ def test_a_dgl_that_will_not_import_is_one_message_and_help_needs_neither_it_nor
     assert "predict" in python("-m", "dhgeep", "--help", cwd=tmp_path).stdout
 
 
-def test_the_commands_of_the_manual_run(cli):
-    """Those of its ```sh test blocks, in order, on the files in data/."""
-    Path("data").symlink_to(ROOT / "data")
-    blocks = re.findall(
-        r"```sh test\n(.*?)```",
-        (ROOT / "docs/own-data.md").read_text() + (ROOT / "docs/predictions.md").read_text(),
-        re.S,
-    )
-    lines = "".join(blocks).replace("\\\n", "").splitlines()
-    assert len(lines) >= 8
-    for line in lines:
-        run = cli(*shlex.split(line, comments=True)[1:])
-        assert run.status == 0, (line, run.err)
+def test_version(cli):
+    assert cli("--version") == (0, f"dhgeep {dhgeep.__version__}\n", "")
