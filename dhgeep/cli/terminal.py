@@ -7,7 +7,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 import rich.progress
@@ -60,7 +60,6 @@ def progress_bar() -> Iterator["Observer"]:
         rich.progress.TextColumn("{task.fields[figures]}"),
         console=console,
         transient=True,
-        disable=not (console.is_terminal and _is_heard()),
     )
     task, printed = bar.add_task("starting", total=1, figures=""), time.monotonic()
     began, first_done, done, validation = printed, 0.0, 2.0, ""
@@ -88,7 +87,7 @@ def progress_bar() -> Iterator["Observer"]:
             printed = now
             say(f"{progress.task}: {text}")
 
-    with bar:
+    with bar if console.is_terminal and _is_heard() else nullcontext():
         yield observe
 
 

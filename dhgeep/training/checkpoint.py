@@ -29,6 +29,12 @@ class Checkpoints:
         self.folder, self.schedule, self.identity, self.every = folder, schedule, identity, every
         self.trainer, self.group = schedule.trainer, schedule.trainer.group
         self.due = time.monotonic() + every
+        if self.group.size > 1 and torch.__version__ < "2.5":
+            raise DhgeepError(
+                f"training in several processes needs torch 2.5 or later, and this is {torch.__version__}"
+            )
+        # Said only inside a process group of the user's own, since torch 2.3 lacks the option.
+        self._alone = {"no_dist": True} if self.group.size == 1 and torch.distributed.is_initialized() else {}
 
     def start(self, resume: bool) -> dict[str, Tensor]:
         """Restores the schedule if there is something to resume, and returns the `extra` that was saved with it."""
@@ -38,7 +44,7 @@ class Checkpoints:
             return {}
         self.schedule.good = {name: torch.empty_like(weight) for name, weight in self.trainer.weights().items()}
         with self._library("read") as library:
-            library.load(self._state(), checkpoint_id=self.folder / run["latest"], no_dist=self.group.size == 1)
+            library.load(self._state(), checkpoint_id=self.folder / run["latest"], **self._alone)
             extra = (
                 safetensors.torch.load_file(self.folder / run["latest"] / "extra.safetensors", str(self.trainer.device))
                 if self.group.leads
@@ -57,7 +63,7 @@ class Checkpoints:
         with self._library("write") as library:
             started = time.monotonic()
             self.group.led(lambda: shutil.rmtree(self.folder / name, ignore_errors=True))
-            library.save(self._state(), checkpoint_id=self.folder / name, no_dist=self.group.size == 1)
+            library.save(self._state(), checkpoint_id=self.folder / name, **self._alone)
             if self.group.leads:
                 with replacing(self.folder / name / "extra.safetensors") as file:
                     safetensors.torch.save_file({key: tensor.cpu() for key, tensor in extra.items()}, file)
@@ -111,7 +117,7 @@ class Checkpoints:
 
         try:
             with warnings.catch_warnings(), self.group.talking():
-                warnings.filterwarnings("ignore", "torch.distributed is disabled")
+                warnings.filterwarnings("ignore", "torch.distributed is (disabled|unavailable)")
                 yield library
         except (library.CheckpointException, safetensors.SafetensorError) as error:
             cause = next(iter(error.failures.values()))[0] if isinstance(error, library.CheckpointException) else error

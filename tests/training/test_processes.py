@@ -26,6 +26,8 @@ TORCHRUN = [
     "--local-addr=127.0.0.1",
 ]
 
+needs_ranks = pytest.mark.skipif(torch.__version__ < "2.5", reason="several processes need torch 2.5")
+
 
 @pytest.fixture
 def start(cli, threads):
@@ -84,18 +86,9 @@ def test_ctrl_c_leaves_a_usable_model(start, cli):
     assert cli(*TRAIN, "--resume").status == 0
 
 
+@needs_ranks
 def test_two_ranks_train_what_one_does_and_only_one_prints(start, cli):
-    semantic = [
-        *TRAIN,
-        "--node-dynamics",
-        "0",
-        "--graph-dynamics",
-        "0",
-        "--batch-size",
-        "500",
-        "--learning-rate",
-        "0.03",
-    ]
+    semantic = [*TRAIN, "--node-dynamics=0", "--graph-dynamics=0", "--batch-size=500", "--learning-rate=0.03"]
     _, err = start(*semantic, launcher=TORCHRUN).communicate(timeout=150)
     assert err.count("saved to model") == 1, err
     cli(*semantic, "--out", "alone")
@@ -110,6 +103,7 @@ def kill_a_rank(launcher):
     return launcher.communicate(timeout=150)[1]
 
 
+@needs_ranks
 def test_a_killed_rank_ends_the_job_and_one_process_resumes_it(start, cli):
     kill_a_rank(launcher := start(*TRAIN, *OFTEN, launcher=TORCHRUN))
     assert launcher.returncode != 0
@@ -118,6 +112,7 @@ def test_a_killed_rank_ends_the_job_and_one_process_resumes_it(start, cli):
     assert torch.cosine_similarity(load().fitted.embeddings, load("unbroken").fitted.embeddings).mean() > 0.98
 
 
+@needs_ranks
 def test_torchrun_restarts_from_the_last_checkpoint(start):
     err = kill_a_rank(launcher := start(*TRAIN, *OFTEN, launcher=[*TORCHRUN, "--max-restarts=1"]))
     assert launcher.returncode == 0, err
