@@ -38,8 +38,10 @@ class CMakeBuild(build_ext):
             f"-DPython_EXECUTABLE={sys.executable}",
             f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
         ]
-        subprocess.run(["cmake", *configure], check=True)
-        subprocess.run(["cmake", "--build", self.build_temp], check=True)
+        if any(subprocess.call(["cmake", *arguments]) for arguments in (configure, ["--build", self.build_temp])):
+            raise SystemExit(
+                "The extension did not build. If nvcc's errors stand above, DHGEEP_CUDA=0 leaves CUDA out."
+            )
 
 
 setup(ext_modules=[Extension("dhgeep._C", sources=[])], cmdclass={"build_ext": CMakeBuild})

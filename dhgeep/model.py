@@ -15,11 +15,11 @@ from dhgeep.errors import DhgeepError, DivergenceError, EmptyError, InputError
 from dhgeep.fitted import Fitted
 from dhgeep.fitting import Fit
 from dhgeep.forecasting.explain import explain
+from dhgeep.graph.bounds import Time, to_tick
 from dhgeep.graph.rows import read_text_columns
 from dhgeep.graph.schema import Path, PathLike
 from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import Ids, TemporalGraph, as_text
-from dhgeep.graph.times import Time, to_tick
 from dhgeep.native import choose_device
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.arguments import within

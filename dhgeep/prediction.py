@@ -18,8 +18,9 @@ from dhgeep.forecasting.evidence import Evidence
 from dhgeep.forecasting.fit import without_embedding
 from dhgeep.forecasting.plan import next_moment
 from dhgeep.forecasting.scorer import Forecast
-from dhgeep.graph.links import Links, contains, target_times, themselves
+from dhgeep.graph.links import Links, target_times, themselves
 from dhgeep.graph.schema import Path
+from dhgeep.graph.sparse import contains
 from dhgeep.graph.split import usual_span
 from dhgeep.graph.temporal import Ids
 from dhgeep.ops.arguments import within

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from dhgeep.evaluation.scores import Scoring, in_dense_parts
-from dhgeep.graph.links import entry_rows
 from dhgeep.graph.schema import Path
+from dhgeep.graph.sparse import entry_rows
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.ops.nearest import Nearest, affinities
 

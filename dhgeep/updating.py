@@ -32,9 +32,8 @@ def updated(fitted: Fitted, events: TemporalGraph, overlap: bool) -> Fitted:
 
     sampler = trainer.sampler(graph.end)
     held = torch.tensor([len(old.edges[s.relation].src) if s.relation in old.edges else 0 for s in graph.schema.steps])
-    fresh = (sampler.index.edge_ids[sampler.slots] >= held.to(device)[sampler.index.arcs_of(sampler.slots)]).nonzero()[
-        :, 0
-    ]
+    is_fresh = sampler.index.edge_ids[sampler.slots] >= held.to(device)[sampler.index.arcs_of(sampler.slots)]
+    fresh = is_fresh.nonzero()[:, 0]
     known = torch.zeros(graph.num_nodes, dtype=torch.bool, device=device)
     known[kept] = True
     _place_newcomers(trainer.embeddings.values, sampler, fresh, known)

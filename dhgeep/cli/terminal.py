@@ -71,13 +71,10 @@ def progress_bar() -> Iterator["Observer"]:
             began, first_done, validation = now, progress.done, ""
         done = progress.done
         if progress.last:
-            validation = (
-                validation if progress.last.validation is None else f"validation {progress.last.validation:.3f}"
-            )
-            figures += [
-                "loss {semantic:.3f} node {node:.3f} graph {graph:.3f}".format(**progress.last.losses),
-                validation,
-            ]
+            if progress.last.validation is not None:
+                validation = f"validation {progress.last.validation:.3f}"
+            losses = "loss {semantic:.3f} node {node:.3f} graph {graph:.3f}".format(**progress.last.losses)
+            figures += [losses, validation]
         if done > first_done:
             left = round((now - began) * (1 - done) / (done - first_done))
             figures.append(f"up to {left // 60}:{left % 60:02} left")
@@ -101,10 +98,9 @@ def print_table(frame: "pd.DataFrame", title: str) -> None:
     for name, column in frame.items():
         table.add_column(Text(str(name)), justify="right" if column.dtype.kind in "iuf" else "left")
     for row in frame.itertuples(index=False):
-        table.add_row(
-            *(
-                Text(f"{cell:.2f}" if isinstance(cell, float) else f"{cell:,}" if isinstance(cell, int) else str(cell))
-                for cell in row
-            )
-        )
+        table.add_row(*map(_cell, row))
     Console(width=10_000).print(Text(f"\n{title}", style="bold"), table, "")
+
+
+def _cell(value: object) -> Text:
+    return Text(f"{value:.2f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value))

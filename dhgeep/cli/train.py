@@ -79,9 +79,8 @@ def _summarise(fitted: "Fitted") -> None:
     for target, (_, _, quality) in fitted.forecasters.items():
         outcome = "too few links to learn from, so a heuristic ranks"
         if quality:
-            outcome = "validation NDCG@10 {forecaster:.3f}, against {heuristic:.3f} for the best heuristic".format(
-                **quality
-            )
+            ours, theirs = quality["forecaster"], quality["heuristic"]
+            outcome = f"validation NDCG@10 {ours:.3f}, against {theirs:.3f} for the best heuristic"
         say(f"{fitted.graph.schema.spell(target)}: {outcome}")
 
 

@@ -53,13 +53,9 @@ class Series:
         backs = self._whole(self.horizon) + self._whole(self.horizon / 2) * np.arange(BACKTESTS)
         backs = backs[backs + self.horizon <= self.span]
         latest = self.guesses(0, growth(0))
-        errors = np.array(
-            [
-                self.guesses(b, growth(b))
-                - np.log(self._rate(b - self._whole(self.horizon), self._whole(self.horizon)))
-                for b in backs
-            ]
-        ).reshape(-1, len(latest))
+        outcomes = [self._rate(back - self._whole(self.horizon), self._whole(self.horizon)) for back in backs]
+        guessed = np.array([self.guesses(back, growth(back)) for back in backs]).reshape(-1, len(latest))
+        errors = guessed - np.log(outcomes)[:, None]
         recency = 0.85 ** np.arange(len(backs))
         weights = 1 / (recency @ errors**2 + 0.01)
         weights /= weights.sum()

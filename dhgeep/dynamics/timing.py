@@ -8,7 +8,8 @@ from dhgeep.dynamics.trees import boosted
 from dhgeep.fitted import Fitted
 from dhgeep.forecasting.evidence import Evidence
 from dhgeep.forecasting.scorer import Forecast
-from dhgeep.graph.links import Links, contains, target_times
+from dhgeep.graph.links import Links, target_times
+from dhgeep.graph.sparse import contains
 
 ORIGINS = 5
 SOURCES_AN_ORIGIN = 1500

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 
 from dhgeep.evaluation.future import Future
 from dhgeep.evaluation.scores import FEWEST_ROWS, Dense, Scoring, Sparse, Usual
-from dhgeep.graph.links import batches, step_matrix, target_times, walk_counts
+from dhgeep.graph.links import step_matrix, target_times
 from dhgeep.graph.schema import Path
+from dhgeep.graph.sparse import batches, walk_counts
 from dhgeep.graph.split import cut_at_share, usual_span
 from dhgeep.graph.temporal import TemporalGraph
 

@@ -8,8 +8,9 @@ import scipy.sparse as sp
 from dhgeep.evaluation.metrics import Ranks
 from dhgeep.evaluation.scores import Scoring, standing, tally
 from dhgeep.graph.clock import LIMIT
-from dhgeep.graph.links import Links, batches, contains, entry_rows, themselves
+from dhgeep.graph.links import Links, themselves
 from dhgeep.graph.schema import Path
+from dhgeep.graph.sparse import batches, contains, entry_rows
 from dhgeep.graph.temporal import TemporalGraph
 
 KINDS = ("all", "repeat", "new")

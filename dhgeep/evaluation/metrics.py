@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dhgeep.graph.links import contains, entry_rows
+from dhgeep.graph.sparse import contains, entry_rows
 
 
 class Ranks(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dhgeep.errors import DhgeepError
+from dhgeep.graph.sparse import spans
 
 DENSE_AT_ONCE = 1 << 21
 FEWEST_ROWS = 16  # with fewer, a matrix product waits for memory
@@ -106,8 +107,7 @@ def _look_up(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fills in some rows' entries. Returns their places in `out`, and where each row starts among those."""
     sizes = asked.indptr[rows + 1] - asked.indptr[rows]
-    starts, row = np.append(0, sizes.cumsum()), np.repeat(np.arange(len(rows)), sizes)
-    places = np.arange(len(row)) + (asked.indptr[rows] - starts[:-1])[row]
+    row, places = spans(asked.indptr[rows], sizes)
     known = asked.indices[places] < scores.width
     out[places[known]] = scores.at(row[known], asked.indices[places[known]])
-    return places, starts
+    return places, np.append(0, sizes.cumsum())

@@ -13,8 +13,8 @@ from torch import Tensor
 from dhgeep.forecasting.evidence import Evidence
 from dhgeep.forecasting.examples import labelled_sources, thin
 from dhgeep.forecasting.plan import Origin, Plan
-from dhgeep.graph.links import contains
 from dhgeep.graph.schema import Path, flipped
+from dhgeep.graph.sparse import contains, spans
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.nn.forecaster import log_mass
 from dhgeep.ops.reach import SCALES, Ties
@@ -102,8 +102,7 @@ def _step_out(ties: Ties, level: pd.DataFrame, fan_out: int, most: int, rng: np.
         by_arc.append((own, np.full(len(own), arc), first_row + nodes[own] - first))
     place, arc_of, row = map(np.concatenate, zip(*by_arc, strict=True))
     taken = np.minimum(ties.sizes.numpy()[row], np.maximum(1, fan_out // np.bincount(place)[place]))
-    tie = np.repeat(np.arange(len(row)), taken)
-    slots = index.row_starts.numpy()[row][tie] + np.arange(len(tie)) - (taken.cumsum() - taken)[tie]
+    tie, slots = spans(index.row_starts.numpy()[row], taken)
     kept = rng.permutation(len(tie))[:most] if len(tie) > most else slice(None)
     tie, before = tie[kept], level.iloc[place[tie[kept]]]
     route = before.route.to_numpy() * (len(index.arcs) + 1) + arc_of[tie] + 1

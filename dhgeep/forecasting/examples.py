@@ -10,8 +10,9 @@ from torch.nn.functional import pad
 
 from dhgeep.forecasting.evidence import Evidence, Pool
 from dhgeep.forecasting.plan import Origin
-from dhgeep.graph.links import Links, contains
+from dhgeep.graph.links import Links
 from dhgeep.graph.schema import Path
+from dhgeep.graph.sparse import contains
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.ops.count import degrees
 from dhgeep.ops.reach import SCALES

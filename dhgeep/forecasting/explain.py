@@ -10,6 +10,8 @@ from dhgeep.forecasting.evidence import Pool
 from dhgeep.forecasting.scorer import Forecast
 from dhgeep.graph.clock import STATIC
 from dhgeep.graph.schema import Path
+from dhgeep.graph.sparse import spans
+from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.ops.reach import CHANNELS, LEAST_WEIGHT, SCALES, Ties
 
 BEAM = 256
@@ -46,30 +48,29 @@ def explain(forecast: Forecast, source: int, candidate: int, top: int) -> pd.Dat
         in_pool = float(torch.sigmoid(-rest))
         without = [share * in_pool / max(in_pool - score + share, 1e-30) for share in without]
 
-    rows, index = [], graph.index()
     # Every meta-path shows its strongest walk before any shows a second.
-    falls = pd.DataFrame({"metapath": [walk[0] for walk in found], "without": without}).sort_values(
-        "without", kind="stable"
-    )
+    falls = pd.DataFrame({"metapath": [walk[0] for walk in found], "without": without})
+    falls = falls.sort_values("without", kind="stable")
     shown = falls.groupby("metapath").cumcount().sort_values(kind="stable").index[:top]
+    rows = []
     for place in falls.index[falls.index.isin(shown)]:
-        path, slots = paths[found[place][0]], found[place][1]
-        numbers = [
-            source,
-            *(int(index.neighbours[s]) - graph.rows[step.end].start for step, s in zip(path, slots, strict=True)),
-        ]
-        nodes = [
-            graph.ids[kind][n].as_py() for kind, n in zip([path[0].start, *(s.end for s in path)], numbers, strict=True)
-        ]
-        times = [None if tick == STATIC else graph.clock.show_one(tick) for tick in index.times[slots].tolist()]
-        text = nodes[0]
-        for step, time, node in zip(path, times, nodes[1:], strict=True):
-            label = step.relation.name + ("" if time is None else f" {time}")
-            text += f" <-[{label}]- {node}" if step.reverse else f" -[{label}]-> {node}"
-        rows.append([graph.schema.spell(path), text, nodes, times, score, without[place], score - without[place]])
+        number, slots, _ = found[place]
+        rows.append([*_described(graph, paths[number], source, slots), score, without[place], score - without[place]])
     explanation = pd.DataFrame(rows, columns=COLUMNS)
     explanation.attrs["score"] = score
     return explanation
+
+
+def _described(graph: TemporalGraph, path: Path, source: int, slots: np.ndarray) -> tuple[str, str, list, list]:
+    """A walk in the user's terms: its meta-path, its text, its nodes' ids and its times."""
+    index, times = graph.index(), []
+    nodes = [text := graph.ids[path[0].start][source].as_py()]
+    for step, row, tick in zip(path, index.neighbours[slots].tolist(), index.times[slots].tolist(), strict=True):
+        nodes.append(node := graph.ids[step.end][row - graph.rows[step.end].start].as_py())
+        times.append(time := None if tick == STATIC else graph.clock.show_one(tick))
+        label = step.relation.name + ("" if time is None else f" {time}")
+        text += f" <-[{label}]- {node}" if step.reverse else f" -[{label}]-> {node}"
+    return graph.schema.spell(path), text, nodes, times
 
 
 def _strongest_walks(ties: Ties, path: Path, source: int, candidate: int) -> _Walks:
@@ -81,9 +82,7 @@ def _strongest_walks(ties: Ties, path: Path, source: int, candidate: int) -> _Wa
         """For each past event of the nodes: its node's place, that node's row, and its position."""
         first_row, first_node, _, _ = index.arcs[arc].tolist()
         rows = first_row + nodes - first_node
-        sizes = row_starts[rows + 1] - row_starts[rows]
-        place = np.repeat(np.arange(len(nodes)), sizes)
-        slots = np.arange(len(place)) + (row_starts[rows] - sizes.cumsum() + sizes)[place]
+        place, slots = spans(row_starts[rows], row_starts[rows + 1] - row_starts[rows])
         past = times[slots] < ties.before
         return place[past], rows[place[past]], slots[past]
 

@@ -10,7 +10,7 @@ from torch.nn.functional import logsigmoid, pad
 
 from dhgeep.evaluation.scores import Scoring, Sparse, Usual
 from dhgeep.forecasting.evidence import Evidence, Pool
-from dhgeep.graph.links import contains
+from dhgeep.graph.sparse import contains
 from dhgeep.nn.forecaster import Features, Forecaster
 from dhgeep.ops.nearest import best_first
 

@@ -1,8 +1,6 @@
 """Which pairs of nodes a path joins, exactly, within a window of time."""
 
-from collections.abc import Sequence
 from functools import cached_property, reduce
-from itertools import pairwise
 from operator import matmul
 
 import numpy as np
@@ -10,9 +8,8 @@ import scipy.sparse as sp
 
 from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Path, Step, is_cyclic
+from dhgeep.graph.sparse import entry_rows, walk_counts
 from dhgeep.graph.temporal import TemporalGraph
-
-ENTRIES_AT_ONCE = 1 << 23
 
 
 def step_matrix(
@@ -57,37 +54,11 @@ class Links:
         return partners
 
 
-def walk_counts(steps: Sequence[sp.csr_array]) -> np.ndarray:
-    """How many walks along the matrices' entries leave each node."""
-    walks = np.diff(steps[-1].indptr).astype(float)
-    for step in reversed(steps[:-1]):
-        walks = sp.csr_array((np.ones(step.nnz), step.indices, step.indptr), step.shape) @ walks
-    return walks
-
-
-def batches(sizes: np.ndarray) -> list[slice]:
-    """Runs of rows that fit in memory together, given each row's entries. There is at least one run."""
-    cuts = np.flatnonzero(np.diff(sizes.cumsum() // ENTRIES_AT_ONCE)) + 1
-    return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(sizes)])]
-
-
-def entry_rows(matrix: sp.csr_array) -> np.ndarray:
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-
-
 def themselves(path: Path, sources: np.ndarray, width: int) -> sp.csr_array:
     """[sources, candidates]: each source as its own candidate, which it can be only on a cyclic path."""
     own = sources if is_cyclic(path) else sources[:0]
     starts = np.arange(len(sources) + 1) * is_cyclic(path)
     return sp.csr_array((np.ones(len(own), bool), own, starts), (len(sources), width))
-
-
-def contains(matrix: sp.csr_array, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-    """Whether the matrix has entries at these places; by default `columns` is [rows, k]. -1 is never there."""
-    starts = np.arange(matrix.shape[0], dtype=np.int64) * (matrix.shape[1] + 1)
-    stored = np.repeat(starts, np.diff(matrix.indptr)) + matrix.sorted_indices().indices
-    wanted = (starts[:, None] if rows is None else starts[rows]) + columns
-    return np.append(stored, -2)[np.searchsorted(stored, wanted)] == wanted
 
 
 def target_times(graph: TemporalGraph, target: Path) -> np.ndarray:

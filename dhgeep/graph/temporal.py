@@ -14,6 +14,7 @@ import torch
 
 from dhgeep.errors import EmptyError, InputError, listed
 from dhgeep.graph.backend import dgl
+from dhgeep.graph.bounds import Time, to_tick
 from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.columns import Columns
 from dhgeep.graph.events import Events, read_events
@@ -25,7 +26,6 @@ from dhgeep.graph.readings import readings_for
 from dhgeep.graph.schema import Path, PathLike, Relation, Schema, Step
 from dhgeep.graph.split import usual_range
 from dhgeep.graph.tables import TableSource
-from dhgeep.graph.times import Time, to_tick
 from dhgeep.native import CPU
 
 Ids = str | int | Iterable[str | int]  # one or several; a number stands for its digits
@@ -125,9 +125,8 @@ class TemporalGraph:
     @cached_property
     def end(self) -> int:
         """The first tick at which every event is history."""
-        return (
-            max((int(e.time.max()) for e in self.edges.values() if e.time is not None and len(e.time)), default=0) + 1
-        )
+        latest = (int(e.time.max()) for e in self.edges.values() if e.time is not None and len(e.time))
+        return max(latest, default=0) + 1
 
     @cached_property
     def last(self) -> int:

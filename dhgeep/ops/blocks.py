@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from dhgeep.graph.backend import dgl
+from dhgeep.graph.bounds import Time, to_tick
 from dhgeep.graph.schema import Step
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.graph.times import Time, to_tick
 from dhgeep.native import derive_seed
 from dhgeep.ops.arguments import Nodes, check_output, node_numbers, within
 from dhgeep.ops.walk import walk
@@ -40,10 +40,8 @@ def past_blocks(
         ends, edge_ids = {}, {}
         for arc, step in enumerate(graph.schema.steps):
             check_output(len(outputs[step.start]) * within("a fanout", fanout, 1, 10_000))
-            starts, drawn = (
-                outputs[step.start].repeat(fanout),
-                torch.empty((len(outputs[step.start]) * fanout, 1), dtype=torch.int64),
-            )
+            starts = outputs[step.start].repeat(fanout)
+            drawn = starts.new_empty((len(starts), 1))
             bounds = torch.full_like(starts, tick)
             walks = walk(graph.index(), [arc], starts, bounds, 1, derive_seed(seed, layer, arc), edge_ids=drawn)
             ids, places = drawn[:, 0].unique(return_inverse=True)

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from dhgeep import _C
 from dhgeep.graph.schema import Path, Step
+from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.memory import empty, lasting
 from dhgeep.native import CPU, launch
@@ -46,13 +48,11 @@ class Ties:
     def matrix(self, step: Step) -> tuple[sp.csr_array, Tensor]:
         """The step's ties as [start nodes, end nodes] with rows strongest first, and their [ties, SCALES] weights."""
         rows, (_, _, neighbours, weights) = self.rows(step), self.arrays
-        sizes = self.sizes[rows].long()
-        starts = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
-        slots = (self.graph.index().row_starts[rows] - starts[:-1]).repeat_interleave(sizes)
-        slots += torch.arange(len(slots))
+        sizes = self.sizes[rows].numpy()
+        slots = torch.from_numpy(spans(self.graph.index().row_starts[rows].numpy(), sizes)[1])
         own, columns = weights.index_select(0, slots), neighbours[slots] - self.graph.rows[step.end].start
         shape = (len(sizes), self.graph.counts[step.end])
-        return sp.csr_array((own[:, 0].numpy(), columns.numpy(), starts.numpy()), shape), own
+        return sp.csr_array((own[:, 0].numpy(), columns.numpy(), np.append(0, sizes.cumsum())), shape), own
 
 
 class Reached(NamedTuple):

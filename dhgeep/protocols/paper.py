@@ -92,10 +92,8 @@ def _link_embeddings(task: LinkTask, variants: dict[str, Any], progress: Observe
     model = DHGEEP(**variants["fixed"], patience=variants["fixed"]["epochs"])
     yield "stopped", model.fit(task.graph, validate=validate, progress=progress).fitted.embeddings
     yield "fixed", last[0]
-    yield (
-        "default",
-        DHGEEP(**variants["default"]).fit(task.graph, validate=task.validate, progress=progress).fitted.embeddings,
-    )
+    model = DHGEEP(**variants["default"])
+    yield "default", model.fit(task.graph, validate=task.validate, progress=progress).fitted.embeddings
 
 
 def _ranking_tables(

@@ -14,10 +14,11 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from dhgeep.errors import InputError
-from dhgeep.graph.links import Links, batches, contains
+from dhgeep.graph.links import Links
 from dhgeep.graph.mirrors import find_mirrors, id_pairs
 from dhgeep.graph.rows import read_text_columns
 from dhgeep.graph.schema import Path, PathLike, is_cyclic
+from dhgeep.graph.sparse import batches, contains
 from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.model import DHGEEP

@@ -40,13 +40,8 @@ def save(fitted: Fitted, path: Path, overwrite: bool) -> None:
     def write_events(file: Path) -> None:
         with pq.ParquetWriter(file, _EVENTS) as writer:
             for number, (src, dst, ticks) in enumerate(graph.edges.values()):
-                columns = [
-                    np.full(len(src), number, np.int32),
-                    src,
-                    dst,
-                    pa.nulls(len(src)) if ticks is None else ticks,
-                ]
-                writer.write_table(pa.table(columns, schema=_EVENTS))
+                numbers, times = np.full(len(src), number, np.int32), pa.nulls(len(src)) if ticks is None else ticks
+                writer.write_table(pa.table([numbers, src, dst, times], schema=_EVENTS))
 
     def write_weights(file: Path) -> None:
         weights = dict(fitted.weights)

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from dhgeep import InputError
 from dhgeep.graph.axis import TimeAxis
+from dhgeep.graph.bounds import to_tick, to_ticks
 from dhgeep.graph.split import cut_at_share
-from dhgeep.graph.times import read_times, to_tick, to_ticks
+from dhgeep.graph.times import read_times
 
 DAY = 86_400
 
