@@ -20,7 +20,7 @@ from dhgeep.forecasting.plan import next_moment
 from dhgeep.forecasting.scorer import Forecast
 from dhgeep.graph.links import Links, target_times, themselves
 from dhgeep.graph.schema import Path
-from dhgeep.graph.sparse import contains
+from dhgeep.graph.sparse import batches, contains
 from dhgeep.graph.split import usual_span
 from dhgeep.graph.temporal import Ids
 from dhgeep.ops.arguments import within
@@ -113,8 +113,8 @@ class Predictor:
             own = numbers[first : first + at_once]
             known = own >= 0
             nodes, scores = np.full((len(own), top), -1), np.full((len(own), top), np.nan, np.float32)
-            if known.any():
-                nodes[known], scores[known] = self._best(ranker, own[known], top, new_only, allowed)
+            for rows in self._parts(own, new_only):
+                nodes[rows], scores[rows] = self._best(ranker, own[rows], top, new_only, allowed)
             if not known.all():
                 popular = self.popular if allowed is None else self.popular[np.isin(self.popular, allowed)]
                 nodes[~known] = popular[:top]
@@ -123,13 +123,13 @@ class Predictor:
             frame = self._frame(src, own[row], nodes[row, place], scores[row, place], timing, {"rank": place + 1})
             return frame if unknown == "error" else frame.assign(basis=np.where(known[row], scorer, "popularity"))
 
-        def batches() -> Iterator[pd.DataFrame]:
+        def in_turn() -> Iterator[pd.DataFrame]:
             starts = range(0, max(1, len(numbers)), at_once)
             for turn in range(0, len(starts), group.size):
                 mine = [batch(first) for first in starts[turn + group.rank : turn + group.rank + 1]]
                 yield from (frame for frames in group.everyones(mine) if group.leads for frame in frames)
 
-        return batches()
+        return in_turn()
 
     def _sources(self, sources: Ids | None, unknown: str) -> tuple[pa.Array, np.ndarray]:
         """The distinct ids, and their numbers: -1 for one that the model has not seen."""
@@ -141,6 +141,12 @@ class Predictor:
         if unknown == "error" and -1 in numbers.values():
             self.graph.numbers(self.src_type, list(numbers))  # raises, naming them
         return pa.array(list(numbers), pa.large_string()), np.array(list(numbers.values()), int)
+
+    def _parts(self, sources: np.ndarray, new_only: bool) -> list[np.ndarray]:
+        """The places of the known sources, in runs whose past partners fit in memory even beside a hub."""
+        known = np.flatnonzero(sources >= 0)
+        parts = batches(self.past.most_partners[sources[known]]) if new_only else [slice(None)]
+        return [known[part] for part in parts if len(known)]
 
     def _best(
         self, ranker: Scorer, sources: np.ndarray, top: int, new_only: bool, allowed: np.ndarray | None

@@ -45,9 +45,8 @@ def measure(name: str, settings: dict, on_validation: bool, links: bool) -> dict
         target, k = graph.schema.path(table.target), table.ks[0]
         scorer = dhgeep.DHGEEP(**settings).fit(history, [target], forecaster=False).scorer(target, "distance")
         future = Future(graph, history, target, cut, min_partners=table.min_partners)
-        figures[f"{table.name[3:]} P@{k}"] = future.measure(scorer.everyone, [k], ["all"])["all"][
-            f"precision@{k}"
-        ].mean()
+        measured = future.measure({"own": scorer.everyone}, [k], ["all"])["own"]["all"]
+        figures[f"{table.name[3:]} P@{k}"] = measured[f"precision@{k}"].mean()
     return figures
 
 

@@ -165,7 +165,9 @@ def report_update(graph, target, cut):
 
     def precision(model):
         future = Future(graph, model.graph, target, cut)
-        return future.measure(model.scorer(target).everyone, [10], ["all"])["all"]["precision@10"].mean()
+        return future.measure({"own": model.scorer(target).everyone}, [10], ["all"])["own"]["all"][
+            "precision@10"
+        ].mean()
 
     began = time.perf_counter()
     retrained = dhgeep.DHGEEP().fit(history, [target])

@@ -107,7 +107,7 @@ def main():
     history = graph.before(cut)
 
     def precision(future, score):
-        return 100 * future.measure(score, [args.k], [links])[links][f"precision@{args.k}"].mean()
+        return 100 * future.measure({"own": score}, [args.k], [links])["own"][links][f"precision@{args.k}"].mean()
 
     def als_scores(past, **settings):
         model = als(Links(past, target).of(np.arange(past.counts[target[0].start])), **settings)

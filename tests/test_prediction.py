@@ -70,3 +70,9 @@ def test_an_unknown_id_is_an_error_or_on_request_gets_the_popular_choices(model)
 
 def test_no_sources_give_an_empty_table(model):
     assert model.predict(TARGET, [], horizon=1).shape == (0, 7)
+
+
+def test_new_only_gives_the_same_in_small_parts(shop_model, monkeypatch):
+    whole = shop_model.predict(new_only=True)
+    monkeypatch.setattr("dhgeep.graph.sparse.ENTRIES_AT_ONCE", 50)
+    assert shop_model.predict(new_only=True).equals(whole)

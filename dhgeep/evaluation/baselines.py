@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dhgeep.evaluation.future import Future
-from dhgeep.evaluation.scores import FEWEST_ROWS, Dense, Scoring, Sparse, Usual
+from dhgeep.evaluation.scores import FEWEST_ROWS, Dense, Scores, Scoring, Sparse, Usual
 from dhgeep.graph.links import step_matrix, target_times
 from dhgeep.graph.schema import Path
 from dhgeep.graph.sparse import batches, walk_counts
@@ -76,7 +76,7 @@ class _Product:
     def _transposed(self) -> list[sp.csr_array]:
         return [step.T.tocsr() for step in self.later]
 
-    def __call__(self, sources: np.ndarray) -> Iterator[tuple[np.ndarray, Dense | Sparse]]:
+    def __call__(self, sources: np.ndarray) -> Iterator[tuple[np.ndarray, Scores]]:
         """A source that reaches much of the graph, as through a hub, is cheaper as a dense column."""
         is_wide = SPARSE_COST * self.walks[sources] > self.dense_cost
         narrow, wide = np.flatnonzero(~is_wide), np.flatnonzero(is_wide)
@@ -105,8 +105,5 @@ def choose_half_lives(history: TemporalGraph, target: Path) -> dict[str, float]:
     earlier = history.before(cut)
     future = Future(history, earlier, target, cut, max_sources=VALIDATION_SOURCES)
     heuristics, tried = Heuristics(earlier, target), [usual_span(times) * share for share in SHARES_OF_SPAN]
-    figures = [
-        [future.measure(scoring, [10], ["all"])["all"]["ndcg@10"].sum() for scoring in scorings.values()]
-        for scorings in (heuristics.scorings(dict.fromkeys(NAMES, half_life)) for half_life in tried)
-    ]
-    return {name: tried[best] for name, best in zip(NAMES, np.argmax(figures, axis=0), strict=True)}
+    runs = [future.measure(heuristics.scorings(dict.fromkeys(NAMES, life)), [10], ["all"]) for life in tried]
+    return {name: tried[np.argmax([run[name]["all"]["ndcg@10"].sum() for run in runs])] for name in NAMES}

@@ -1,16 +1,16 @@
 """The links that followed a cut, in the terms of the history before it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import scipy.sparse as sp
 
 from dhgeep.evaluation.metrics import Ranks
-from dhgeep.evaluation.scores import Scoring, standing, tally
+from dhgeep.evaluation.scores import Scoring, look_up
 from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.links import Links, themselves
 from dhgeep.graph.schema import Path
-from dhgeep.graph.sparse import batches, contains, entry_rows
+from dhgeep.graph.sparse import batches, contains, entry_rows, only
 from dhgeep.graph.temporal import TemporalGraph
 
 KINDS = ("all", "repeat", "new")
@@ -28,6 +28,10 @@ def renumbering(graph: TemporalGraph, history: TemporalGraph, node_type: str) ->
 
 def joined(parts: Sequence[Figures]) -> Figures:
     return {metric: np.concatenate([part[metric] for part in parts]) for metric in parts[0]}
+
+
+def joined_by_kind(parts: Sequence[Mapping[str, Figures]]) -> dict[str, Figures]:
+    return {kind: joined([part[kind] for part in parts]) for kind in parts[0]}
 
 
 class Future:
@@ -69,20 +73,43 @@ class Future:
         shape = (len(self.sources), max(self.width, int(dst_numbers.max(initial=0)) + 1))
         self.truth = sp.csr_array((truth.data, dst_numbers[truth.indices], truth.indptr), shape)
 
-    def measure(self, scoring: Scoring, ks: Sequence[int], kinds: Sequence[str] = KINDS) -> dict[str, Figures]:
-        """`repeat` ranks a source's past partners alone, and `new` everyone else."""
-        parts = [self._ranks(scoring, part) for part in batches(self.past.most_partners[self.sources])]
-        return {kind: joined([ranks[kind].by_query(ks) for ranks in parts]) for kind in kinds}
+    def measure(
+        self, scorings: Mapping[str, Scoring], ks: Sequence[int], kinds: Sequence[str] = KINDS
+    ) -> dict[str, dict[str, Figures]]:
+        """By scorer and kind of link. `repeat` ranks a source's past partners alone, and `new` everyone else."""
+        needs_past = set(kinds) != {"all"}
+        parts: dict[str, list[dict[str, Figures]]] = {name: [] for name in scorings}
+        for part in batches(np.diff(self.truth.indptr) + needs_past * self.past.most_partners[self.sources]):
+            sources = self.sources[part]
+            past = self.past.of(sources) if needs_past else sp.csr_array((len(sources), self.width), dtype=bool)
+            questions = _Questions(sources, self.truth[part], past, themselves(self.target, sources, self.width))
+            for name, scoring in scorings.items():
+                ranks = questions.ranks(scoring, max(ks), self.min_partners)
+                parts[name].append({kind: ranks[kind].by_query(ks) for kind in kinds})
+        return {name: joined_by_kind(own) for name, own in parts.items()}
 
-    def _ranks(self, scoring: Scoring, part: slice) -> dict[str, Ranks]:
-        sources, truth = self.sources[part], self.truth[part]
-        past, itself = self.past.of(sources), themselves(self.target, sources, self.width)
-        scores, counts, (past_scores, own_scores) = standing(scoring, sources, truth, past, itself)
-        counts -= tally(own_scores, itself.indptr, scores, truth.indptr)
-        among_past = tally(past_scores, past.indptr, scores, truth.indptr)
-        is_repeat = contains(past, truth.indices, entry_rows(truth)) & (truth.indices < self.width)
-        return {
-            "all": Ranks.of_tally(truth, scores, counts),
-            "repeat": Ranks.of_tally(truth, scores, among_past).only(is_repeat, self.min_partners),
-            "new": Ranks.of_tally(truth, scores, counts - among_past).only(~is_repeat, self.min_partners),
-        }
+
+class _Questions:
+    """Some sources, each with its later links, its past partners, and itself if it is a candidate."""
+
+    def __init__(self, sources: np.ndarray, truth: sp.csr_array, past: sp.csr_array, itself: sp.csr_array) -> None:
+        self.sources, self.past, self.itself = sources, past, itself
+        is_repeat = contains(past, truth.indices, entry_rows(truth))
+        self.truths = {"repeat": only(truth, is_repeat), "new": only(truth, ~is_repeat)}
+        self.links = {kind: np.diff(links.indptr) for kind, links in (self.truths | {"all": truth}).items()}
+
+    def ranks(self, scoring: Scoring, depth: int, fewest: int) -> dict[str, Ranks]:
+        """Of each source's best `depth` links of a kind, if it has `fewest` or more of that kind."""
+        found = {kind: [np.empty((3, 0))] for kind in KINDS}
+        for rows, scores in scoring(self.sources) if len(self.sources) else ():
+            past, itself = look_up(scores, self.past[rows]), look_up(scores, self.itself[rows])
+            for kind, truth in self.truths.items():
+                best = look_up(scores, truth[rows]).leading(depth)
+                query = np.repeat(rows, np.diff(best.starts))
+                among_all, among_past = scores.tally(best) - itself.tally(best), past.tally(best)
+                among_kind = among_past if kind == "repeat" else among_all - among_past
+                for name, counts in (("all", among_all), (kind, among_kind)):
+                    counts = np.where(best.values > -np.inf, counts, [[np.inf], [1.0]])  # no candidate: a miss
+                    found[name].append(np.vstack([query, counts])[:, self.links[name][query] >= fewest])
+        columns = {kind: np.hstack(parts) for kind, parts in found.items()}
+        return {kind: Ranks(own[0].astype(int), own[1], own[2], self.links[kind]) for kind, own in columns.items()}

@@ -6,39 +6,28 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dhgeep.graph.sparse import contains, entry_rows
+from dhgeep.graph.sparse import contains
 
 
 class Ranks(NamedTuple):
-    """Where each true link stands among its query's candidates."""
+    """Where true links stand among their queries' candidates. Those that cannot move a metric may be left out."""
 
-    query: np.ndarray  # [links], rising
-    above: np.ndarray  # [links]: candidates scored higher; inf for a link that was not ranked at all
-    tied: np.ndarray  # [links]: candidates scored the same, itself included
+    query: np.ndarray  # [listed]: each query to be measured comes at least once
+    above: np.ndarray  # [listed]: candidates scored higher; inf for a link that was not ranked at all
+    tied: np.ndarray  # [listed]: candidates scored the same, itself included
+    links: np.ndarray  # [queries]: all its true links
 
     @property
     def mean(self) -> np.ndarray:
         return self.above + (self.tied + 1) / 2
 
     @classmethod
-    def of_tally(cls, truth: sp.csr_array, scores: np.ndarray, counts: np.ndarray) -> "Ranks":
-        """`scores` and `counts` are those of the links in `truth`. One that scores -inf was no candidate."""
-        above, tied = np.where(scores > -np.inf, counts, [[np.inf], [1.0]])
-        return cls(entry_rows(truth), above, tied)
-
-    def only(self, links: np.ndarray, fewest: int) -> "Ranks":
-        """The masked links, of the queries that have at least `fewest` of them."""
-        links = links & (np.bincount(self.query, links)[self.query] >= fewest)
-        return Ranks(*(field[links] for field in self))
-
-    @classmethod
     def of_lists(cls, ranked: np.ndarray, truth: sp.csr_array) -> "Ranks":
         """`ranked` is [queries, k] nodes, best first. A link outside its list is a miss."""
-        query, place = contains(truth, ranked).nonzero()
-        missed = np.repeat(np.arange(len(ranked)), np.diff(truth.indptr) - np.bincount(query, minlength=len(ranked)))
+        (query, place), links = contains(truth, ranked).nonzero(), np.diff(truth.indptr)
+        missed = np.setdiff1d(np.flatnonzero(links), query)
         query, above = np.concatenate([query, missed]), np.concatenate([place, np.full(len(missed), np.inf)])
-        order = np.argsort(query, kind="stable")
-        return cls(query[order], above[order], np.ones(len(order)))
+        return cls(query, above, np.ones(len(query)), links)
 
     def _share_of(self, gains: np.ndarray) -> np.ndarray:
         """Each link's expected gain, where `gains` are those of the first places."""
@@ -47,9 +36,10 @@ class Ranks(NamedTuple):
         return (total[last] - total[first]) / self.tied
 
     def by_query(self, ks: Sequence[int]) -> dict[str, np.ndarray]:
-        """Each metric, for each query that has a link."""
-        _, starts, query, links = np.unique(self.query, return_index=True, return_inverse=True, return_counts=True)
-        best = np.lexsort((self.above, query))[starts]
+        """Each metric, for each query that is listed, in rising order."""
+        order = np.lexsort((self.above, self.query))
+        measured, starts = np.unique(self.query[order], return_index=True)
+        query, best, links = measured.searchsorted(self.query), order[starts], self.links[measured]
         beside_best = np.bincount(query, self.above == self.above[best][query], len(starts))
         figures: dict[str, np.ndarray] = {}
         for k in ks:

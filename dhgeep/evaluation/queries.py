@@ -8,8 +8,9 @@ import scipy.sparse as sp
 
 from dhgeep.errors import InputError
 from dhgeep.evaluation.future import Figures, renumbering
-from dhgeep.evaluation.scores import Dense, Scoring, Sparse, standing, tally
+from dhgeep.evaluation.scores import Rows, Scores, Scoring, look_up
 from dhgeep.graph.schema import Step
+from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
 
 HITS = (1, 3, 10)
@@ -56,9 +57,9 @@ class Queries:
         figures = {}
         for name, scoring in scorings.items():
             either = _for_newcomers_too(scoring, popular, history.counts[self.step.start])
-            scores, counts, (others,) = standing(either, src_numbers[sources], by_source(events), by_source(listed))
+            scores, counts, others = _standing(either, src_numbers[sources], by_source(events), by_source(listed))
             counts[1, scores == -np.inf] += unseen
-            among_listed = tally(others, listed_starts, scores, starts)
+            among_listed = Rows(others, listed_starts).tally(Rows(scores, starts))
             above, tied = counts - among_listed if self.negatives is None else among_listed
             ranks = 1 + above + tied / 2
             figures[name] = {"mrr": 1 / ranks} | {f"hits@{k}": (ranks <= k).astype(float) for k in HITS}
@@ -75,8 +76,21 @@ class Queries:
         return marked[marked.found == "left_only"]
 
 
+def _standing(
+    scoring: Scoring, sources: np.ndarray, links: sp.csr_array, listed: sp.csr_array
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The scores of the links, their tally among all candidates, and the scores of the others that are listed."""
+    own, counts, others = np.empty(links.nnz), np.empty((2, links.nnz)), np.empty(listed.nnz)
+    for rows, scores in scoring(sources):
+        found, rivals = look_up(scores, links[rows]), look_up(scores, listed[rows])
+        _, places = spans(links.indptr[rows], np.diff(found.starts))
+        own[places], counts[:, places] = found.values, scores.tally(found)
+        others[spans(listed.indptr[rows], np.diff(rivals.starts))[1]] = rivals.values
+    return own, counts, others
+
+
 def _for_newcomers_too(scoring: Scoring, popular: Scoring, known: int) -> Scoring:
-    def either(sources: np.ndarray) -> Iterator[tuple[np.ndarray, Dense | Sparse]]:
+    def either(sources: np.ndarray) -> Iterator[tuple[np.ndarray, Scores]]:
         old, new = np.flatnonzero(sources < known), np.flatnonzero(sources >= known)
         for places, own, asked in ((old, scoring, sources[old]), (new, popular, np.zeros_like(new))):
             yield from ((places[rows], scores) for rows, scores in (own(asked) if len(asked) else ()))

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Path, Step, is_cyclic
-from dhgeep.graph.sparse import entry_rows, walk_counts
+from dhgeep.graph.sparse import walk_counts
 from dhgeep.graph.temporal import TemporalGraph
 
 
@@ -49,7 +49,7 @@ class Links:
         """[len(sources), nodes of the path's last type], True at each partner."""
         partners = reduce(matmul, self.steps[1:], self.steps[0][sources])
         if is_cyclic(self.path):
-            partners.data[partners.indices == sources[entry_rows(partners)]] = False
+            partners.data[partners.indices == np.repeat(sources, np.diff(partners.indptr))] = False
             partners.eliminate_zeros()
         return partners
 

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 ENTRIES_AT_ONCE = 1 << 23
+MOST_SCANNED = 64  # SciPy reads a whole row for each value that it looks up
 
 
 def spans(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,9 +34,28 @@ def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
+def only(matrix: sp.csr_array, kept: np.ndarray) -> sp.csr_array:
+    """With the entries that a mask keeps."""
+    places = np.flatnonzero(kept)
+    return sp.csr_array((matrix.data[places], matrix.indices[places], places.searchsorted(matrix.indptr)), matrix.shape)
+
+
+def values_at(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """matrix[rows, columns], for rising `rows`. The matrix's rows need not be sorted."""
+    values, is_long = np.zeros(len(rows), matrix.dtype), np.diff(matrix.indptr) > MOST_SCANNED
+    if matrix.nnz and (short := ~is_long[rows]).any():
+        values[short] = matrix[rows[short], columns[short]]
+    spread = np.zeros(matrix.shape[1] * is_long.any(), matrix.dtype)
+    for row in np.flatnonzero(is_long):
+        own, asked = slice(*matrix.indptr[row : row + 2]), slice(*rows.searchsorted([row, row + 1]))
+        spread[matrix.indices[own]] = matrix.data[own]
+        values[asked] = spread[columns[asked]]
+        spread[matrix.indices[own]] = 0
+    return values
+
+
 def contains(matrix: sp.csr_array, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-    """Whether the matrix has entries at these places; by default `columns` is [rows, k]. -1 is never there."""
-    starts = np.arange(matrix.shape[0], dtype=np.int64) * (matrix.shape[1] + 1)
-    stored = np.repeat(starts, np.diff(matrix.indptr)) + matrix.sorted_indices().indices
-    wanted = (starts[:, None] if rows is None else starts[rows]) + columns
-    return np.append(stored, -2)[np.searchsorted(stored, wanted)] == wanted
+    """Whether a boolean matrix has these entries; by default `columns` is [rows, k]. One out of range is not there."""
+    found = (columns >= 0) & (columns < matrix.shape[1]) & (matrix.nnz > 0)
+    found[found.copy()] = values_at(matrix, found.nonzero()[0] if rows is None else rows[found], columns[found])
+    return found

@@ -10,7 +10,7 @@ import numpy as np
 
 from dhgeep.errors import InputError
 from dhgeep.evaluation import baselines
-from dhgeep.evaluation.future import KINDS, Figures, Future, joined
+from dhgeep.evaluation.future import Figures, Future, joined_by_kind
 from dhgeep.evaluation.result import Evaluation
 from dhgeep.evaluation.scores import Scoring
 from dhgeep.graph.bounds import Time, to_tick
@@ -71,10 +71,11 @@ def evaluate(
         parts = defaultdict(list)
         for period in replay(model, graph, periods):
             future = first if len(periods) == 1 else ask(model.graph, path, *period)
-            for name, score in rivals(model, path, scorers, half_lives if model is models[0] else {}).items():
-                parts[name].append(future.measure(score, ks))
+            scorings = rivals(model, path, scorers, half_lives if model is models[0] else {})
+            for name, figures in future.measure(scorings, ks).items():
+                parts[name].append(figures)
         for name, measured in parts.items():
-            runs[name].append({kind: joined([part[kind] for part in measured]) for kind in KINDS})
+            runs[name].append(joined_by_kind(measured))
     facts = {
         "target": graph.schema.spell(path),
         "cut": graph.clock.show_one(start),

@@ -110,6 +110,6 @@ def _ranking_tables(
         scorers |= baselines.tuned(history, target)
         future = Future(graph, history, target, CUTS[name], min_partners=table.min_partners)
         metrics = [f"{metric}@{k}" for metric in ("precision", "recall") for k in table.ks]
-        figures = {scorer: future.measure(score, table.ks, ["all"])["all"] for scorer, score in scorers.items()}
-        columns = {scorer: [100 * own[metric].mean() for metric in metrics] for scorer, own in figures.items()}
+        figures = future.measure(scorers, table.ks, ["all"])
+        columns = {scorer: [100 * own["all"][metric].mean() for metric in metrics] for scorer, own in figures.items()}
         yield pd.DataFrame({"table": table.name, "metric": metrics, "paper": table.published[name]} | columns)

@@ -39,7 +39,7 @@ def backtest(fitted: Fitted, target: Path, horizon: float | str) -> Backtest | N
     trained = without_embedding(history, target, fitted.metapaths, fitted.settings.seed, fitted.embeddings.device)
     earlier = DHGEEP.of(replace(fitted, graph=history, forecasters={target: trained}))
     scorers = {"forecaster": earlier.scorer(target).everyone} | baselines.tuned(history, target)
-    runs = {name: [future.measure(scoring, [10])] for name, scoring in scorers.items()}
+    runs = {name: [figures] for name, figures in future.measure(scorers, [10]).items()}
     evaluation = Evaluation.of(runs, "ndcg@10", baselines.NAMES, {})
 
     ticks, calibration = graph.clock.duration(horizon), pd.DataFrame(columns=["probability", "linked"])

@@ -4,15 +4,15 @@ from math import log2
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import graph_of
+from helpers import graph_of, shop
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dhgeep import DhgeepError
+from dhgeep import DhgeepError, TemporalGraph
 from dhgeep.evaluation.baselines import Heuristics
 from dhgeep.evaluation.future import Future
 from dhgeep.evaluation.metrics import Ranks
-from dhgeep.evaluation.scores import Sparse, Usual, in_dense_parts, standing
+from dhgeep.evaluation.scores import Dense, Sparse, Usual, in_dense_parts, look_up
 
 
 def fixed(table):
@@ -20,9 +20,11 @@ def fixed(table):
 
 
 def figures(scores, truth, k):
-    truth = sp.csr_array(np.array([truth], bool))
-    ranks = Ranks.of_tally(truth, *standing(fixed([scores]), np.array([0]), truth)[:2])
-    return {name: values[0] for name, values in ranks.by_query([k]).items()}
+    """Of one source, whose links go to the candidates marked in `truth`. Any past the scores come only later."""
+    past = " ".join(f"a0-b{n}@1" for n in range(len(scores)))
+    graph = graph_of(r=past + "".join(f" a0-b{n}@2" for n in np.flatnonzero(truth)))
+    measured = Future(graph, graph.before(2), graph.schema.path("r"), 2).measure({"own": fixed([scores])}, [k])
+    return {name: values[0] for name, values in measured["own"]["all"].items()}
 
 
 def test_worked_by_hand():
@@ -65,7 +67,7 @@ def test_a_nan_score_raises():
 def test_repeat_and_new_links_are_ranked_apart_and_unseen_partners_are_misses():
     graph = graph_of(r="a0-b0@1 a0-b1@1 a1-b2@1 a1-b3@1 a0-b1@5 a0-b3@5 a0-b9@5 a7-b0@5")
     future = Future(graph, graph.before(5), graph.schema.path("r"), 5)
-    measured = future.measure(fixed([[4, 1, 2, 3]]), [2])
+    measured = future.measure({"own": fixed([[4, 1, 2, 3]])}, [2])["own"]
     assert {kind: [f["recall@2"][0], f["mrr"][0]] for kind, f in measured.items()} == {
         "all": [1 / 3, 1 / 2],
         "repeat": [1, 1 / 2],
@@ -80,8 +82,8 @@ def test_heuristics_worked_by_hand(sparse_cost, monkeypatch):
     graph = graph_of(r="a0-b0@1 a0-b1@2 a1-b1@2 a1-b2@2")
     expected = {"popularity": [1 / 7, 4 / 7, 2 / 7], "repeat": [1 / 2, 1, 0], "walk": [2 / 9, 4 / 9 + 1 / 6, 1 / 6]}
     for name, scoring in Heuristics(graph, graph.schema.path("r")).scorings(dict.fromkeys(expected, 1)).items():
-        found = standing(scoring, np.array([0]), sp.csr_array(np.ones((1, 3))))
-        assert found.scores == pytest.approx(expected[name], abs=1e-8)
+        *_, (_, scores) = scoring(np.array([0]))
+        assert scores.at(np.zeros(3, int), np.arange(3)) == pytest.approx(expected[name], abs=1e-8)
 
 
 @pytest.mark.parametrize("share_linked", [0, 0.002, 0.1])
@@ -93,14 +95,24 @@ def test_dense_and_sparse_scores_are_tallied_as_by_counting(share_linked, share_
     rows, columns = links.nonzero()
     expected = [compare(table[rows], table[rows, columns, None]).sum(1) for compare in (np.greater, np.equal)]
 
-    def sparse(sources):
-        return [(part, Sparse(sp.csr_array(own[part]), Usual(usual))) for part in (sources[1::2], sources[::2])]
-
-    for scoring in (fixed(table), sparse):
-        assert np.array_equal(standing(scoring, np.arange(shape[0]), links).counts, expected)
+    for scores in (Dense(table), Sparse(sp.csr_array(own), Usual(usual))):
+        assert np.array_equal(scores.tally(look_up(scores, links)), expected)
 
 
 def test_a_source_is_not_its_own_rival():
     graph = graph_of(r="a0-a1@1 a1-a2@1 a0-a2@5")
     future = Future(graph, graph.before(5), graph.schema.path("r"), 5)
-    assert future.measure(fixed([[9, 1, 5]]), [1])["all"]["mrr"].tolist() == [1]
+    assert future.measure({"own": fixed([[9, 1, 5]])}, [1])["own"]["all"]["mrr"].tolist() == [1]
+
+
+def test_figures_do_not_depend_on_batches_or_on_how_many_links_are_ranked(monkeypatch):
+    graph = TemporalGraph.from_events(shop(300))
+    cut, target = int(np.quantile(graph.ticks(), 0.4)), graph.schema.path("buys/^buys")
+    future = Future(graph, history := graph.before(cut), target, cut)
+    scorings = Heuristics(history, target).scorings(dict.fromkeys(["popularity", "repeat", "walk"], np.inf))
+    deep = future.measure(scorings, [2, 100])
+    monkeypatch.setattr("dhgeep.graph.sparse.ENTRIES_AT_ONCE", 200)
+    for name, kinds in future.measure(scorings, [2]).items():
+        for kind, metrics in kinds.items():
+            assert len(metrics["mrr"]) > 20
+            assert all(values == pytest.approx(deep[name][kind][metric]) for metric, values in metrics.items())
