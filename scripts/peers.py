@@ -7,6 +7,7 @@ Prints a row of precision@k. ALS and the heuristics are tuned on the last fifth 
 
 import argparse
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -124,7 +125,10 @@ def main():
     scorers["ALS"] = als_scores(history, **best)
     scorers["metapath2vec, distance"] = Distance(history, vectors, target).everyone
     scorers["metapath2vec, cosine"] = Distance(history, torch.nn.functional.normalize(vectors), target).everyone
-    scorers["distance"] = dhgeep.DHGEEP().fit(history, [target]).scorer(target, "distance").everyone
+    model = dhgeep.DHGEEP().fit(history, [target])
+    scorers |= {name: model.scorer(target, name).everyone for name in ("distance", "forecaster")}
+    late = dhgeep.DHGEEP.of(replace(model.fitted, forecasters={}))  # fits one when asked, without the embedding
+    scorers["forecaster without the embedding"] = late.scorer(target).everyone
     future = Future(graph, history, target, cut, min_partners=args.min_partners)
     print("| " + " | ".join(f"{name} {precision(future, score):.1f}" for name, score in scorers.items()) + " |")
 

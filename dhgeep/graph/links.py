@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Path, Step, is_cyclic
-from dhgeep.graph.sparse import walk_counts
+from dhgeep.graph.sparse import batches, contains, walk_counts
 from dhgeep.graph.temporal import TemporalGraph
 
 
@@ -52,6 +52,22 @@ class Links:
             partners.data[partners.indices == np.repeat(sources, np.diff(partners.indptr))] = False
             partners.eliminate_zeros()
         return partners
+
+    def joins(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """Whether the path leads from each `src` to its `dst`. They meet halfway, so no hub's partners are listed."""
+        if len(self.steps) == 1:
+            order = src.argsort()
+            return contains(self.steps[0], dst[order], src[order])[order.argsort()]
+        middle = len(self.steps) // 2
+        halves = self.steps[:middle], [step.T.tocsr() for step in reversed(self.steps[middle:])]
+        sizes = walk_counts(halves[0])[src] + walk_counts(halves[1])[dst]
+        met = []
+        for part in batches(sizes):
+            near, far = (
+                reduce(matmul, half[1:], half[0][ends[part]]) for half, ends in zip(halves, (src, dst), strict=True)
+            )
+            met.append(np.diff(near.multiply(far).indptr) > 0)
+        return np.concatenate(met)
 
 
 def themselves(path: Path, sources: np.ndarray, width: int) -> sp.csr_array:

@@ -18,7 +18,7 @@ from dhgeep.graph.links import Links
 from dhgeep.graph.mirrors import find_mirrors, id_pairs
 from dhgeep.graph.rows import read_text_columns
 from dhgeep.graph.schema import Path, PathLike, is_cyclic
-from dhgeep.graph.sparse import batches, contains
+from dhgeep.graph.sparse import batches
 from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.model import DHGEEP
@@ -29,6 +29,7 @@ HIDDEN = 0.25
 PAIRS = 25_000  # linked, and as many unlinked
 VALIDATION = 1 / 6  # of all pairs
 FEWEST_PAIRS = 60
+MOST_LISTED = 1 << 26  # linked pairs to choose from; past that, those of a sample of the sources
 
 
 class Pairs(NamedTuple):
@@ -96,6 +97,8 @@ class LinkTask:
 def _linked(whole: Links, visible: Links | None, wanted: int, rng: np.random.Generator) -> np.ndarray:
     """[pairs, 2], uniformly from those that `whole` joins and `visible` does not."""
     sources, kept, priority = whole.starters(), np.empty((0, 2), np.int64), np.empty(0)
+    if (share := MOST_LISTED / whole.most_partners.sum().clip(1)) < 1:
+        sources = sources[rng.random(len(sources)) < share]
     is_mutual = whole.path == tuple(step.flipped() for step in reversed(whole.path))
     for part in batches(whole.most_partners[sources]):
         partners = whole.of(sources[part])
@@ -113,9 +116,7 @@ def _unlinked(whole: Links, wanted: int, rng: np.random.Generator) -> np.ndarray
     sizes = (whole.steps[0].shape[0], whole.steps[-1].shape[1])
     pairs = rng.permutation(np.unique(rng.integers(sizes, size=(3 * wanted, 2)), axis=0))
     pairs = pairs[pairs[:, 0] != pairs[:, 1]] if is_cyclic(whole.path) else pairs
-    parts = batches(whole.most_partners[pairs[:, 0]])
-    joined = [contains(whole.of(pairs[part, 0]), pairs[part, 1:])[:, 0] for part in parts]
-    return pairs[~np.concatenate(joined)][:wanted]
+    return pairs[~whole.joins(*pairs.T)][:wanted]
 
 
 def _over_seeds(run: Callable[[DHGEEP], dict[str, float]], models: Sequence[DHGEEP]) -> pd.DataFrame:
