@@ -11,6 +11,7 @@ from dhgeep.evaluation.scores import Scoring, in_dense_parts
 from dhgeep.graph.schema import Path
 from dhgeep.graph.sparse import entry_rows
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.memory import empty
 from dhgeep.ops.nearest import Nearest, affinities
 
 
@@ -45,7 +46,10 @@ class Distance:
 
     @property
     def everyone(self) -> Scoring:
-        table, half_norms = self.nearest.table, self.nearest.half_norms
-        return in_dense_parts(
-            lambda sources: torch.addmm(half_norms, self.sources[sources], table.T, beta=-1).cpu().numpy(), len(table)
-        )
+        table = self.nearest.table
+
+        def closeness(sources: np.ndarray) -> np.ndarray:
+            out = empty((len(sources), len(table)), torch.float32, table.device)  # torch's own would fragment the heap
+            return torch.addmm(self.nearest.half_norms, self.sources[sources], table.T, beta=-1, out=out).cpu().numpy()
+
+        return in_dense_parts(closeness, len(table))

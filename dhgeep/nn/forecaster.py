@@ -66,16 +66,20 @@ class Forecaster(nn.Module):
         self.register_buffer("heuristic", torch.tensor(HEURISTICS.index(("walk", 1))))
         self.register_buffer("blend", torch.tensor([1.0, 0.0]))
 
+    def _hidden(self, pair: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
+        shared, own = self.source(source).split([MEMBERS * HIDDEN, HIDDEN], dim=1)
+        hidden = self.pair(pair).add_(shared[: len(pair), None]).relu_()
+        return hidden, (own.relu() * self.rest.weight).sum(1) + self.rest.bias
+
     def members(self, pair: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
         """Each member's log-intensities [members, sources, width], and the log-odds [sources] that a link goes
         to none of the pool.
         """
-        shared, own = self.source(source).split([MEMBERS * HIDDEN, HIDDEN], dim=1)
-        hidden = self.pair(pair).add_(shared[: len(pair), None]).relu_()
-        rest = (own.relu() * self.rest.weight).sum(1) + self.rest.bias
+        hidden, rest = self._hidden(pair, source)
         return (hidden @ torch.block_diag(*self.output).T).permute(2, 0, 1), rest
 
     def forward(self, features: Features) -> tuple[Tensor, Tensor]:
         """The log-intensities [sources, width], and the log-odds of the rest. It takes its own `heuristic` alone."""
-        members, rest = self.members(features.pair, features.source)
-        return self.blend[0] * features.heuristics[..., 0] + self.blend[1] * members.mean(0), rest
+        hidden, rest = self._hidden(features.pair, features.source)
+        mean = hidden @ (self.output.flatten() / MEMBERS)
+        return self.blend[0] * features.heuristics[..., 0] + self.blend[1] * mean, rest
