@@ -11,6 +11,7 @@ import pandas as pd
 from dhgeep.evaluation.future import Figures
 
 RESAMPLES = 1000
+FEWEST_QUERIES = 6  # fewer would all favour one side by chance more than one time in twenty
 
 
 def bootstrap(values: np.ndarray) -> np.ndarray:
@@ -52,12 +53,13 @@ class Evaluation:
         best = max(baselines, key=lambda name: means[name, links].mean())
         gains = means[model, links] - means[best, links]
         low, high = bootstrap(gains[:, None])[:, 0]
-        outcome = "beats" if low > 0 else "does NOT beat" if gains.mean() <= 0 else "does NOT clearly beat"
+        is_clear = bool(low > 0) and len(gains) >= FEWEST_QUERIES
+        outcome = "beats" if is_clear else "does NOT beat" if gains.mean() <= 0 else "does NOT clearly beat"
         verdict = (
             f"The model ({model}) {outcome} the best baseline ({best}): {deciding} differs by "
             f"{100 * gains.mean():+.1f} points, with a 95% interval of {100 * low:+.1f} to {100 * high:+.1f}."
         )
-        return cls(table, verdict, facts | {"beats_baselines": bool(low > 0)})
+        return cls(table, verdict, facts | {"beats_baselines": is_clear})
 
     def value(self, scorer: str, metric: str, links: str = "all") -> float:
         return float(self.table.set_index(["scorer", "links", "metric"]).value[scorer, links, metric])

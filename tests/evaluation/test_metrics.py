@@ -8,7 +8,7 @@ from helpers import graph_of, shop
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dhgeep import DhgeepError, TemporalGraph
+from dhgeep import DhgeepError, Evaluation, TemporalGraph
 from dhgeep.evaluation.baselines import Heuristics
 from dhgeep.evaluation.future import Future
 from dhgeep.evaluation.metrics import Ranks
@@ -116,3 +116,9 @@ def test_figures_do_not_depend_on_batches_or_on_how_many_links_are_ranked(monkey
         for kind, metrics in kinds.items():
             assert len(metrics["mrr"]) > 20
             assert all(values == pytest.approx(deep[name][kind][metric]) for metric, values in metrics.items())
+
+
+@pytest.mark.parametrize(("queries", "verdict"), [(2, "does NOT clearly beat"), (30, "(model) beats")])
+def test_a_handful_of_queries_proves_nothing(queries, verdict):
+    runs = {name: [{"all": {"mrr": np.full(queries, mrr)}}] for name, mrr in (("model", 1.0), ("baseline", 0.5))}
+    assert verdict in Evaluation.of(runs, "mrr", ["baseline"], {}).verdict
