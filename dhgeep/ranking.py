@@ -50,6 +50,6 @@ class Distance:
 
         def closeness(sources: np.ndarray) -> np.ndarray:
             out = empty((len(sources), len(table)), torch.float32, table.device)  # torch's own would fragment the heap
-            return torch.addmm(self.nearest.half_norms, self.sources[sources], table.T, beta=-1, out=out).cpu().numpy()
+            return self.nearest.closeness(self.sources[sources], out).cpu().numpy()
 
         return in_dense_parts(closeness, len(table))

@@ -165,9 +165,8 @@ def report_update(graph, target, cut):
 
     def precision(model):
         future = Future(graph, model.graph, target, cut)
-        return future.measure({"own": model.scorer(target).everyone}, [10], ["all"])["own"]["all"][
-            "precision@10"
-        ].mean()
+        figures = future.measure({"own": model.scorer(target).everyone}, [10], ["all"])["own"]["all"]
+        return figures["precision@10"].mean()
 
     began = time.perf_counter()
     retrained = dhgeep.DHGEEP().fit(history, [target])

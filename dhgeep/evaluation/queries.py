@@ -54,10 +54,10 @@ class Queries:
             return sp.csr_array((np.ones(len(rows), bool), columns[rows.dst], starts), (len(sources), len(columns)))
 
         starts, listed_starts = (rows.moment.searchsorted(range(events.moment.max() + 2)) for rows in (events, listed))
-        figures = {}
+        asked, figures = (src_numbers[sources], by_source(events), by_source(listed)), {}
         for name, scoring in scorings.items():
             either = _for_newcomers_too(scoring, popular, history.counts[self.step.start])
-            scores, counts, others = _standing(either, src_numbers[sources], by_source(events), by_source(listed))
+            scores, counts, others = _standing(either, *asked)
             counts[1, scores == -np.inf] += unseen
             among_listed = Rows(others, listed_starts).tally(Rows(scores, starts))
             above, tied = counts - among_listed if self.negatives is None else among_listed

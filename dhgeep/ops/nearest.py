@@ -39,6 +39,10 @@ class Nearest:
         self.table = table
         self.half_norms = table.square().sum(1) / 2
 
+    def closeness(self, queries: Tensor, out: Tensor) -> Tensor:
+        """Fills `out` [queries, rows] with values in the order of equation 1."""
+        return torch.addmm(self.half_norms, queries, self.table.T, beta=-1, out=out)
+
     def __call__(self, queries: Tensor, k: int, barred: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The k nearest rows and their affinities. `barred` [2, n] lists pairs of a query and a row, by query.
 
@@ -50,7 +54,7 @@ class Nearest:
         buffer = queries.new_empty((min(at_once, len(queries)), len(self.table)))
         for first in range(0, max(1, len(queries)), at_once):
             part = queries[first : first + at_once]
-            scores = torch.addmm(self.half_norms, part, self.table.T, beta=-1, out=buffer[: len(part)])
+            scores = self.closeness(part, buffer[: len(part)])
             if barred is not None:
                 begin, end = torch.searchsorted(barred[0], barred.new_tensor([first, first + at_once])).tolist()
                 scores[barred[0, begin:end] - first, barred[1, begin:end]] = -torch.inf

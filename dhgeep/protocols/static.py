@@ -17,7 +17,7 @@ from dhgeep.errors import InputError
 from dhgeep.graph.links import Links
 from dhgeep.graph.mirrors import find_mirrors, id_pairs
 from dhgeep.graph.rows import read_text_columns
-from dhgeep.graph.schema import Path, PathLike, is_cyclic
+from dhgeep.graph.schema import Path, PathLike, flipped, is_cyclic
 from dhgeep.graph.sparse import batches
 from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import TemporalGraph
@@ -99,7 +99,7 @@ def _linked(whole: Links, visible: Links | None, wanted: int, rng: np.random.Gen
     sources, kept, priority = whole.starters(), np.empty((0, 2), np.int64), np.empty(0)
     if (share := MOST_LISTED / whole.most_partners.sum().clip(1)) < 1:
         sources = sources[rng.random(len(sources)) < share]
-    is_mutual = whole.path == tuple(step.flipped() for step in reversed(whole.path))
+    is_mutual = whole.path == flipped(whole.path)
     for part in batches(whole.most_partners[sources]):
         partners = whole.of(sources[part])
         row, dst = (partners if visible is None else partners > visible.of(sources[part])).nonzero()
