@@ -3,9 +3,9 @@ from .errors import DhgeepError as DhgeepError
 from .errors import InputError as InputError
 from .evaluation.result import Evaluation as Evaluation
 from .graph.backend import dgl as dgl
-from .graph.columns import Columns as Columns
 from .graph.temporal import TemporalGraph as TemporalGraph
 from .inspection import inspect as inspect
+from .io.columns import Columns as Columns
 from .model import DHGEEP as DHGEEP
 from .nn.hawkes import HawkesIntensity as HawkesIntensity
 from .ops.blocks import message_types as message_types

@@ -1,8 +1,11 @@
 """Errors whose message is written for the user. The CLI prints them as one line."""
 
+import re
 from collections.abc import Iterable
 
 from pydantic import BaseModel, ValidationError
+
+CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"  # all but tab and line feed
 
 
 class DhgeepError(Exception):
@@ -26,9 +29,9 @@ class InputError(DhgeepError, ValueError):
 class RowError(InputError):
     """A bad value in a column. The reader of the table adds the file, the line and the column's name."""
 
-    def __init__(self, row: int, reason: str) -> None:
-        super().__init__(reason)
-        self.row = row
+    def __init__(self, row: int, reason: str, remedy: str = "") -> None:
+        super().__init__(f"{reason}: {remedy}" if remedy else reason)
+        self.row, self.reason = row, reason
 
 
 class EmptyError(InputError):
@@ -47,3 +50,8 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short where there are many."""
     items = [str(name) for name in names]
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def printable(text: str) -> str:
+    """With the characters that a terminal would obey, such as ESC, written as escapes."""
+    return re.sub(CONTROL, lambda found: found[0].encode("unicode_escape").decode(), text)

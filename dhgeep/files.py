@@ -1,8 +1,11 @@
 """Writes a file so that a failure or a kill leaves the earlier one whole."""
 
+import errno
 import os
 import re
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,12 +34,33 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f"{PARTIAL}{secrets.token_hex(4)}{path.suffix}")
 
 
+def check_reachable(path: Path) -> None:
+    """Against a loop of links, which most of pathlib takes for a file that is not there."""
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise InputError(f"cannot write {path}: its links lead in a circle") from None
+
+
+def descriptor_of(path: Path) -> int | None:
+    """The open file of this process that a name such as /dev/stdout stands for."""
+    while path.is_symlink():
+        if Path(os.path.realpath(path.parent)) == Path(os.path.realpath("/dev/fd")):
+            return int(path.name)
+        path = path.parent / path.readlink()
+    return None
+
+
 def check_writable(path: Path, *inputs: Path | None) -> None:
     """`inputs` are files that are read, and models' folders, whose own files must not be replaced."""
+    check_reachable(path)
     for source in filter(None, inputs):
-        if path.exists() and source.resolve() in (
-            path.resolve(),
-            path.resolve().parent if is_data_file(path) or path.name == MANIFEST else None,
+        if (
+            path.exists()
+            and source.exists()
+            and source.resolve()
+            in (path.resolve(), path.resolve().parent if is_data_file(path) or path.name == MANIFEST else None)
         ):
             raise InputError(f"cannot write {path}: it is one of the inputs")
     if path.is_dir():
@@ -51,6 +75,12 @@ def replacing(path: Path) -> Iterator[Path]:
     check_writable(path)
     if path.exists() and not path.is_file():  # a pipe or a device
         yield path
+        return
+    if (descriptor := descriptor_of(path)) is not None:  # the shell has opened it, perhaps to append
+        with tempfile.NamedTemporaryFile() as written:
+            yield Path(written.name)
+            with os.fdopen(descriptor, "wb", closefd=False) as file:
+                shutil.copyfileobj(written, file)
         return
     path = path.resolve()
     partial = partial_name(path)

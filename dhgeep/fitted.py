@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
 
 from dhgeep.forecasting.fit import Trained
 from dhgeep.graph.axis import TimeAxis
+from dhgeep.graph.observed import without_silences
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.settings import Settings
@@ -24,6 +26,11 @@ class Fitted:
     weights: dict[str, Tensor]
     curve: list[Epoch]
     forecasters: dict[Path, Trained]
+    has_own_intensity: bool = False  # the user's functions were trained with, which a file cannot hold
+
+    @cached_property
+    def observed(self) -> TemporalGraph:
+        return without_silences(self.graph)
 
     @property
     def embeddings(self) -> Tensor:

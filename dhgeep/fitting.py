@@ -15,10 +15,11 @@ from dhgeep.forecasting.examples import Examples
 from dhgeep.forecasting.fit import ForecasterFit, Trained
 from dhgeep.forecasting.plan import forecast_obstacle
 from dhgeep.graph.axis import TimeAxis
-from dhgeep.graph.clock import LIMIT
+from dhgeep.graph.observed import describe_silences, describe_strays
 from dhgeep.graph.schema import Path
 from dhgeep.graph.split import cut_at_share
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import LIMIT
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.settings import Settings
 from dhgeep.training.checkpoint import Checkpoints
@@ -59,6 +60,11 @@ class Fit:
             raise InputError("there are no events to train on")
         if unused := [graph.schema.name(r) for r, edges in graph.edges.items() if len(edges.src) == 0]:
             log.warning("no events to train on for %s", listed(unused))
+        for line in (*describe_strays(graph), *describe_silences(graph, ongoing_only=True)) if group.leads else ():
+            log.warning(line)
+        self.has_own_intensity = intensity is not None and not (
+            type(intensity) is HawkesIntensity and intensity.has_default_functions
+        )
         _check_memory(settings.bytes_a_node * graph.num_nodes // group.size, device)
         self.graph, self.settings, self.group = graph, settings, group
         self.metapaths, self.targets = list(metapaths or graph.metapaths), list(targets)
@@ -83,12 +89,13 @@ class Fit:
     def _stages(self, origins: list[int]) -> tuple[list[int], Validation | None]:
         """An embedding is evidence only for links that it was not trained on, so training pauses at origins."""
         ticks = self.graph.ticks()
-        earliest = cut_at_share(ticks, EARLIEST_STAGE) or 0
-        cuts = sorted({origin for origin in origins if origin >= earliest} or {max(origins)}) if origins else []
+        earliest = cut_at_share(ticks, EARLIEST_STAGE)
+        cuts = sorted({o for o in origins if earliest is None or o >= earliest} or {max(origins)}) if origins else []
         if cuts:
             cuts = [cuts[i] for i in np.unique(np.linspace(0, len(cuts) - 1, MOST_STAGES).round().astype(int))]
             later = ticks[ticks >= cuts[0]]
-            slice_end = cut_at_share(later, self.settings.validation * len(ticks) / len(later)) or self.graph.end
+            cut = cut_at_share(later, self.settings.validation * len(ticks) / len(later))
+            slice_end = self.graph.end if cut is None else cut
         elif (cut := cut_at_share(ticks, 1 - self.settings.validation)) is not None:
             cuts, slice_end = [cut], self.graph.end
         for paths in (self.targets, stand_in_targets(self.graph, self.metapaths)) if cuts else ():
@@ -139,5 +146,5 @@ class Fit:
         weights = {n: self.group.whole(w, self.graph.num_nodes) if n in SHARDED else w for n, w in weights.items()}
         if not weights or not self.group.leads:
             return None
-        curve = self.schedule.curve
-        return Fitted(self.settings, self.graph, self.metapaths, self.targets, self.axis, weights, curve, self.trained)
+        learned = weights, self.schedule.curve, self.trained, self.has_own_intensity
+        return Fitted(self.settings, self.graph, self.metapaths, self.targets, self.axis, *learned)

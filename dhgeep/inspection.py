@@ -9,8 +9,8 @@ import pandas as pd
 
 from dhgeep.graph.index import Edges
 from dhgeep.graph.mirrors import find_mirrors, row_hashes
+from dhgeep.graph.observed import describe_silences, describe_strays
 from dhgeep.graph.schema import Relation, Step
-from dhgeep.graph.split import usual_range
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.settings import Settings
 
@@ -49,13 +49,7 @@ def inspect(graph: TemporalGraph, **settings: Any) -> Inspection:
         warnings.append(
             f"{reverse.name} mirrors {relation.name}, and is read as {graph.schema.spell([Step(relation, True)])}"
         )
-    if len(ticks := graph.ticks()):
-        first, last = usual_range(ticks)
-        if len(stray := ticks[(ticks < first) | (ticks > last)]):
-            show = graph.clock.show_one
-            warnings.append(
-                f"{len(stray):,} stray times, such as {show(stray[0])}, lie far outside {show(first)} to {show(last)}"
-            )
+    warnings += [*describe_strays(graph), *describe_silences(graph)]
 
     table = Settings.of(**settings).bytes_a_node * graph.num_nodes
     index_rows = 24 * sum(graph.counts[step.start] for step in graph.schema.steps)

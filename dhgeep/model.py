@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import os
 import pathlib
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from dhgeep.errors import DhgeepError, DivergenceError, EmptyError, InputError
+from dhgeep.errors import DhgeepError, DivergenceError, EmptyError, InputError, listed
 from dhgeep.fitted import Fitted
 from dhgeep.fitting import Fit
 from dhgeep.forecasting.explain import explain
-from dhgeep.graph.bounds import Time, to_tick
-from dhgeep.graph.rows import read_text_columns
 from dhgeep.graph.schema import Path, PathLike
-from dhgeep.graph.tables import TableSource
-from dhgeep.graph.temporal import Ids, TemporalGraph, as_text
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.bounds import Time, to_tick
+from dhgeep.io.cells import Ids, ids_as_text
+from dhgeep.io.rows import read_text_columns
+from dhgeep.io.tables import TableSource
 from dhgeep.native import choose_device
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.arguments import within
@@ -48,6 +51,17 @@ class DHGEEP:
         self.device = choose_device(device)
         self._fitted: Fitted | None = None
         self._predictors: dict[Path, Predictor] = {}
+        self._intensity: HawkesIntensity | None = None
+        self._updating = threading.Lock()
+        self._stored: saved.Version | None = None  # what it was loaded from, or last saved as
+        self._is_updated = False  # since then
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without caches, and like a saved model without the user's own functions."""
+        return vars(self) | {"_predictors": {}, "_intensity": None, "_updating": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _updating=threading.Lock())
 
     @property
     def is_fitted(self) -> bool:
@@ -101,24 +115,47 @@ class DHGEEP:
         try:
             fit.run(progress, None if checkpoints is None else pathlib.Path(checkpoints), resume, checkpoint_every)
         except DivergenceError:
-            self._adopt(self._fitted or fit.result(fit.schedule.good))
+            if self._fitted is None:
+                self._start_from(fit.result(fit.schedule.good), intensity)
             raise
         except KeyboardInterrupt:
-            if group.size == 1:  # other ranks may have stopped elsewhere
-                self._adopt(self._fitted or fit.result(fit.schedule.good or fit.schedule.trainer.weights()))
+            if self._fitted is None and group.size == 1:  # other ranks may have stopped elsewhere
+                self._start_from(fit.result(fit.schedule.good or fit.schedule.trainer.weights()), intensity)
             raise
-        return self._adopt(fit.result(fit.schedule.good))
+        return self._start_from(fit.result(fit.schedule.good), intensity)
 
-    def update(self, events: TableSource | TemporalGraph, *, overlap: bool = True) -> DHGEEP:
-        """Takes in more events and their new nodes. A table is read like those that the model was trained on.
+    def _start_from(self, fitted: Fitted | None, intensity: HawkesIntensity | None) -> DHGEEP:
+        with self._updating:
+            self._intensity, self._is_updated = intensity, False
+            return self._adopt(fitted)
 
-        With `overlap`, events that the model already holds are not counted again. A failure changes nothing.
+    def update(
+        self,
+        events: TableSource | TemporalGraph,
+        *,
+        overlap: bool | None = None,
+        intensity: HawkesIntensity | None = None,
+        **columns: Any,
+    ) -> DHGEEP:
+        """Takes in more events and their new nodes. A failure changes nothing, and updates wait for each other.
+
+        A table is read like the one that it continues; `columns`, such as `relation`, say what is different. Rows
+        that repeat events of the model are left out where they show an overlap: `overlap` settles any doubt.
+        A loaded model that was trained with an `intensity` of your own needs it again.
         """
-        try:
-            more = events if isinstance(events, TemporalGraph) else TemporalGraph.like(self.graph, events)
-        except EmptyError:
-            return self
-        return self._adopt(updated(self.fitted, more, overlap))
+        if isinstance(events, TemporalGraph) and columns:
+            raise InputError(f"a TemporalGraph has been read already, so {listed(columns)} cannot be given")
+        with self._updating:
+            later = []
+            for source in events if isinstance(events, list | tuple) else [events]:
+                with suppress(EmptyError):
+                    if not isinstance(source, TemporalGraph):
+                        source = TemporalGraph.like(self.graph, source, overlap=overlap, **columns)
+                    later.append(source)
+            fitted = updated(self.fitted, later, overlap, intensity or self._intensity)
+            self._intensity = intensity or self._intensity
+            self._is_updated |= fitted is not self._fitted
+            return self if fitted is self._fitted else self._adopt(fitted)
 
     @overload
     def embeddings(self) -> dict[str, Tensor]: ...
@@ -136,15 +173,17 @@ class DHGEEP:
         return self.graph.only_target(self.fitted.targets) if target is None else self.graph.schema.path(target)
 
     def _predictor(self, target: PathLike | None, at: Time | None = None) -> Predictor:
-        graph, path = self.graph, self._path(target)
+        fitted, path = self.fitted, self._path(target)
+        graph = fitted.graph
         tick = None if at is None else to_tick(graph.clock, at)
         if tick is not None and tick < graph.last:
             raise InputError(
                 f"the model knows events up to {graph.clock.show_one(graph.last)}, after {at}: train with --until"
             )
-        if path not in self._predictors or self._predictors[path].at != tick:
-            self._predictors[path] = Predictor(self.fitted, path, tick)
-        return self._predictors[path]
+        predictor = self._predictors.get(path)
+        if predictor is None or predictor.at != tick or predictor.fitted is not fitted:
+            predictor = self._predictors[path] = Predictor(fitted, path, tick)
+        return predictor
 
     def scorer(self, target: PathLike, name: str = "forecaster") -> Scorer:
         """Scores by node numbers, for evaluation."""
@@ -152,10 +191,14 @@ class DHGEEP:
 
     def predict(self, target: PathLike | None = None, sources: Ids | None = None, **options: Any) -> pd.DataFrame:
         """Each source's likeliest partners, as src, rank, dst_type, dst and score. See `predict_batches`."""
-        path, ids = self._path(target), None if sources is None else as_text(sources)
+        path, ids = self._path(target), None if sources is None else ids_as_text(sources)
+        choices = self.graph.counts[path[-1].end]
+        if options.get("candidates") is not None:
+            options["candidates"] = ids_as_text(options["candidates"])
+            choices = min(choices, len(options["candidates"]))
         ranked = self.predict_batches(path, ids, **options)
         asked = self.graph.counts[path[0].start] if ids is None else len(ids)
-        if (rows := asked * min(options.get("top", 10), self.graph.counts[path[-1].end])) > MOST_ROWS:
+        if (rows := asked * min(options.get("top", 10), choices)) > MOST_ROWS:
             raise InputError(f"that is {rows:,} rows, and the limit in memory is {MOST_ROWS:,}: use predict_batches")
         batches = list(ranked)
         return batches[0] if len(batches) == 1 else pd.concat(batches, ignore_index=True)
@@ -201,7 +244,7 @@ class DHGEEP:
         predictor = self._predictor(target, at)
         (source,) = self.graph.numbers(predictor.src_type, src)
         (candidate,) = self.graph.numbers(predictor.dst_type, dst)
-        return explain(predictor.forecaster, source, candidate, within("top", top, 1, 10_000))
+        return explain(predictor.forecaster, predictor.graph, source, candidate, within("top", top, 1, 10_000))
 
     def forecast(self, horizon: float | str) -> Outlook:
         """Each node's expected events within the horizon, and each relation's growth with an interval."""
@@ -214,12 +257,20 @@ class DHGEEP:
         export(saved.node_table(self.graph), self.fitted.embeddings.cpu().numpy(), pathlib.Path(file))
 
     def save(self, folder: File, *, overwrite: bool = False) -> None:
-        """Replaces a model only with `overwrite`, and anything else never."""
-        saved.save(self.fitted, pathlib.Path(folder), overwrite)
+        """Replaces a model only with `overwrite`, and anything else never.
+
+        An update is not saved over the folder that the model came from if another has been saved there meanwhile.
+        """
+        with self._updating:
+            replaced = self._stored if self._is_updated else None
+            self._stored, self._is_updated = saved.save(self.fitted, pathlib.Path(folder), overwrite, replaced), False
 
     @classmethod
     def load(cls, folder: File, *, device: str | torch.device = "auto") -> DHGEEP:
-        return cls.of(saved.load(pathlib.Path(folder), choose_device(device)))
+        fitted, version = saved.load(pathlib.Path(folder), choose_device(device))
+        model = cls.of(fitted)
+        model._stored = version
+        return model
 
     @classmethod
     def of(cls, fitted: Fitted) -> DHGEEP:

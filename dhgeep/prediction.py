@@ -19,10 +19,12 @@ from dhgeep.forecasting.fit import without_embedding
 from dhgeep.forecasting.plan import next_moment
 from dhgeep.forecasting.scorer import Forecast
 from dhgeep.graph.links import Links, target_times, themselves
+from dhgeep.graph.observed import without_silences
 from dhgeep.graph.schema import Path
 from dhgeep.graph.sparse import batches, contains
 from dhgeep.graph.split import usual_span
-from dhgeep.graph.temporal import Ids
+from dhgeep.io.cells import Ids, ids_as_text
+from dhgeep.io.clock import LIMIT
 from dhgeep.ops.arguments import within
 from dhgeep.ops.nearest import best_first
 from dhgeep.ranking import Distance, Scorer
@@ -40,7 +42,11 @@ ROWS_AT_ONCE = 1 << 20
 
 class Predictor:
     def __init__(self, fitted: Fitted, target: Path, at: int | None = None) -> None:
-        self.fitted, self.graph, self.target, self.at = fitted, fitted.graph, target, at
+        self.fitted, self.target, self.at = fitted, target, at
+        self.knows_later = at is not None and at < fitted.graph.end
+        self.graph = fitted.graph  # the events strictly before `at`
+        if at is not None and self.knows_later:
+            self.graph = fitted.graph.between(-LIMIT, at, renumber=False)
         self.src_type, self.dst_type = target[0].start, target[-1].end
         self.width = self.graph.counts[self.dst_type]
         self._timings: dict[float, Timing] = {}
@@ -51,15 +57,17 @@ class Predictor:
 
     @cached_property
     def forecaster(self) -> Forecast:
-        fitted, graph, device = self.fitted, self.graph, self.fitted.embeddings.device
+        fitted, graph, device = self.fitted, self.fitted.graph, self.fitted.embeddings.device
         if self.target not in fitted.forecasters:
             trained = without_embedding(graph, self.target, fitted.metapaths, fitted.settings.seed, device)
             name = graph.schema.spell(self.target)
             log.warning("%s was not a --target of training: its forecaster was fitted now, without the embedding", name)
             fitted.forecasters[self.target] = trained
         plan, network, _ = fitted.forecasters[self.target]
-        now = next_moment(target_times(graph, self.target), graph) if self.at is None else self.at
-        return Forecast(Evidence(graph, plan, graph.end, now, fitted.embeddings, device), network)
+        history = without_silences(self.graph) if self.knows_later else fitted.observed
+        now = next_moment(target_times(history, self.target), history) if self.at is None else self.at
+        embeddings = None if self.knows_later else fitted.embeddings  # they were trained on the later events too
+        return Forecast(Evidence(history, plan, history.end, now, embeddings, device), network)
 
     def scorer(self, name: str) -> Scorer:
         if name not in SCORERS:
@@ -77,7 +85,7 @@ class Predictor:
 
         ticks = self.graph.clock.duration(horizon)
         if ticks not in self._timings:
-            self._timings[ticks] = Timing(self.fitted, self.forecaster, ticks)
+            self._timings[ticks] = Timing(self.forecaster, ticks)
         return self._timings[ticks]
 
     @cached_property
@@ -137,9 +145,10 @@ class Predictor:
             raise InputError(f"unknown must be error or popular, got {unknown!r}")
         if sources is None:
             return self.graph.ids[self.src_type], np.arange(self.graph.counts[self.src_type])
-        numbers = dict(zip(*self.graph.as_typed(self.src_type, sources), strict=True))
-        if unknown == "error" and -1 in numbers.values():
-            self.graph.numbers(self.src_type, list(numbers))  # raises, naming them
+        text, ids = ids_as_text(sources), self.graph.ids[self.src_type]
+        found = (self.graph.numbers if unknown == "error" else self.graph.find)(self.src_type, text)
+        spelled = ids.take(pa.array(found, mask=found < 0)).to_pylist()
+        numbers = {own or asked.strip(): number for own, asked, number in zip(spelled, text, found, strict=True)}
         return pa.array(list(numbers), pa.large_string()), np.array(list(numbers.values()), int)
 
     def _parts(self, sources: np.ndarray, new_only: bool) -> list[np.ndarray]:
@@ -164,7 +173,7 @@ class Predictor:
     @cached_property
     def popular(self) -> np.ndarray:
         """The candidates, those with most recent links first."""
-        times = target_times(self.graph, self.target)
+        times = self.graph.usual(target_times(self.graph, self.target))
         half_life = usual_span(times) / 16 if len(times) else np.inf
         return np.argsort(-Heuristics(self.graph, self.target).popularity(half_life), kind="stable")
 

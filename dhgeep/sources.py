@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dhgeep import datasets
 from dhgeep.errors import InputError, listed
-from dhgeep.graph.columns import Columns
 from dhgeep.graph.schema import PathLike
-from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.columns import FORMAT_OPTIONS, Columns
+from dhgeep.io.paths import is_glob
+from dhgeep.io.tables import TableSource
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -37,21 +38,25 @@ class _Description(BaseModel):
 
 
 def load_data(data: TableSource, **columns: Any) -> Data:
-    """A data set's name wins over a file's: write ./dblp for the file. `columns` describe a single table."""
+    """A data set's name wins over a file's: write ./dblp for the file.
+
+    `columns` describe a single table. With a TOML file, those that say how files are written hold for all of its.
+    """
+    data = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
     is_named = isinstance(data, str) and data in datasets.NAMES
     is_toml = isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".toml"
-    if columns and (is_named or is_toml):
-        raise InputError(f"{data} says which columns it has, so {listed(columns)} cannot be given")
+    if refused := [name for name in columns if is_named or (is_toml and name not in FORMAT_OPTIONS)]:
+        raise InputError(f"{data} says which columns it has, so {listed(refused)} cannot be given")
     if is_named:
         return Data(datasets.load(str(data)), [], {})
     if is_toml:
-        return _load_toml(Path(str(data)))
-    if isinstance(data, str) and not Path(data).exists():
+        return _load_toml(Path(str(data)), columns)
+    if isinstance(data, str) and not Path(data).exists() and not is_glob(Path(data)):
         raise InputError(f"{data}: no such file, and not one of {listed(datasets.NAMES)}")
     return Data(TemporalGraph.from_events(data, **columns), [], {})
 
 
-def _load_toml(path: Path) -> Data:
+def _load_toml(path: Path, defaults: dict[str, Any]) -> Data:
     try:
         description = _Description(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
@@ -61,11 +66,13 @@ def _load_toml(path: Path) -> Data:
     tables = []
     for number, fields in enumerate(description.events, 1):
         try:
-            columns = Columns.of(**({"time": None} if "src" in fields else {}) | fields)
-            if columns.file is None:
+            files = fields.pop("file", [])
+            files = files if isinstance(files, list) else [files]
+            columns = Columns.of(**defaults | ({"time": None} if "src" in fields else {}) | fields)
+            if not files or not all(isinstance(file, str) for file in files):
                 raise InputError("it names no file")
         except InputError as error:
             raise InputError(f"{path}, [[events]] number {number}: {error}") from None
-        tables.append((path.parent / Path(columns.file).expanduser(), columns))
+        tables.append(([path.parent / Path(file).expanduser() for file in files], columns))
     graph = TemporalGraph.from_tables(tables, metapaths=description.metapaths)
     return Data(graph, description.targets, description.settings)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from dhgeep.errors import InputError
 from dhgeep.graph.axis import TimeAxis
-from dhgeep.graph.clock import STATIC
 from dhgeep.graph.schema import PathLike
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import STATIC
 from dhgeep.native import derive_seed
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.nn.loss import Batch, JointLoss, Losses

@@ -19,9 +19,9 @@ from dhgeep.evaluation import baselines
 from dhgeep.evaluation.future import Future
 from dhgeep.evaluation.scores import in_dense_parts
 from dhgeep.graph.backend import dgl
-from dhgeep.graph.bounds import to_tick
 from dhgeep.graph.links import Links, target_times
 from dhgeep.graph.split import cut_at_share
+from dhgeep.io.bounds import to_tick
 from dhgeep.ranking import Distance
 
 WALKS, LENGTH = 15, 30

@@ -39,6 +39,23 @@ def cli(capsys, tmp_path, monkeypatch):
     return call
 
 
+@pytest.fixture
+def write(tmp_path):
+    """Writes text or bytes to a file, in folders of its name."""
+
+    def to_file(name, content):
+        (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return file
+
+    return to_file
+
+
+@pytest.fixture
+def read(write):
+    return lambda text, name="events.csv", **columns: dhgeep.TemporalGraph.from_events(write(name, text), **columns)
+
+
 @pytest.fixture(scope="session")
 def demo():
     return dhgeep.datasets.simulate(1000)[0]

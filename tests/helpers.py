@@ -11,11 +11,14 @@ import pytest
 import torch
 from hypothesis import strategies as st
 
-from dhgeep import TemporalGraph
+from dhgeep import DHGEEP, TemporalGraph
 from dhgeep.graph.backend import dgl
 from dhgeep.native import cuda_obstacle
 
 COLUMNS = ["src_type", "src", "relation", "dst_type", "dst", "time"]
+
+QUICK = ["--dim", 4, "--epochs", 1, "--batch-size", 2000]
+TYPES = {"src_type": "user", "dst_type": "item"}
 
 needs_gpu = pytest.mark.skipif(cuda_obstacle() is not None, reason=f"needs a GPU: {cuda_obstacle()}")
 needs_data = pytest.mark.skipif("DHGEEP_DATA" not in os.environ, reason="DHGEEP_DATA is not set")
@@ -33,6 +36,19 @@ def table(**relations):
 
 def graph_of(**relations):
     return TemporalGraph.from_events(table(**relations))
+
+
+def rows_of(graph):
+    return sorted(map(tuple, graph.to_events().astype(object).to_numpy().tolist()), key=str)
+
+
+def sizes(graph):
+    return {relation.name: len(edges.src) for relation, edges in graph.edges.items()}
+
+
+def quick(graph, targets=(), **options):
+    """A model whose embeddings do not matter."""
+    return DHGEEP(dim=4, epochs=1, batch_size=20_000, device="cpu").fit(graph, targets, **options)
 
 
 def heterograph(edges, counts=None, idtype=torch.int64, field="time"):

@@ -131,3 +131,19 @@ def test_progress_weighs_the_short_later_stages_lightly():
     assert shares == sorted(shares) and shares[-1] == pytest.approx(1)
     # 65% of the events, against the other 35% with half as many replayed.
     assert max(progress.done for progress in seen if progress.task == "epoch 1") == pytest.approx(0.55, abs=0.02)
+
+
+def test_a_cut_that_falls_on_time_zero_gives_the_same_model():
+    events = shop(1500).assign(time=np.arange(1500) // 150)
+
+    def curve(shift):
+        graph = TemporalGraph.from_events(events.assign(time=events.time - shift))
+        return quick(graph, "buys").fitted.curve
+
+    assert all(curve(shift) == curve(-1) for shift in (6, 7, 8))
+
+
+def test_too_many_relations_are_refused_before_they_are_compared(monkeypatch):
+    monkeypatch.setattr("dhgeep.graph.events.find_reverses", None)
+    with pytest.raises(InputError, match="10,001 relations; the limit is 10,000"):
+        TemporalGraph.from_events(shop(10_001).assign(relation=range(10_001)))

@@ -15,7 +15,7 @@ def examples(page):
     return re.findall(r"```(sh test|python)\n(.*?)```", page.read_text(), re.S) if page else []
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, cli):
     Path("data").symlink_to(ROOT / "data")
     names = {}

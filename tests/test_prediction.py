@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import quick, shop
 
 import dhgeep
 from dhgeep import InputError
@@ -76,3 +77,18 @@ def test_new_only_gives_the_same_in_small_parts(shop_model, monkeypatch):
     whole = shop_model.predict(new_only=True)
     monkeypatch.setattr("dhgeep.graph.sparse.ENTRIES_AT_ONCE", 50)
     assert shop_model.predict(new_only=True).equals(whole)
+
+
+def test_the_limit_on_rows_counts_only_the_candidates(shop_model, monkeypatch):
+    monkeypatch.setattr("dhgeep.model.MOST_ROWS", 200)
+    assert len(shop_model.predict(top=20_000, candidates=iter(["i1", "i2"]))) == 2 * 60
+    with pytest.raises(InputError, match="predict_batches"):
+        shop_model.predict(top=20_000)
+
+
+@pytest.mark.parametrize("steps", [15, 31])
+def test_a_long_target_is_ranked_and_saved(tmp_path, steps):
+    target = "/".join(["buys", "^buys"] * (steps // 2) + ["buys"])
+    quick(dhgeep.TemporalGraph.from_events(shop(20_000)), target).save(tmp_path / "m")
+    top = dhgeep.DHGEEP.load(tmp_path / "m").predict(top=3, horizon="7d")
+    assert len(top) == 3 * 60 and top[["score", "probability"]].gt(0).all(axis=None)

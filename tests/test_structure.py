@@ -6,7 +6,7 @@ import dhgeep
 # Each may import those after it.
 LAYERS = """
 __main__ cli report protocols model prediction storage updating fitting dynamics fitted forecasting workflows training
-ranking evaluation inspection sources datasets nn ops versions graph settings files memory native errors _C
+ranking evaluation inspection sources datasets nn ops versions graph io settings files memory native errors _C
 """.split()  # noqa: SIM905
 
 

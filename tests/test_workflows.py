@@ -1,9 +1,11 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
-from helpers import graph_of, graphs
+from helpers import TYPES, graph_of, graphs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -62,15 +64,32 @@ def test_a_block_holds_all_of_a_short_past():
 
 
 def test_example_gnn_encoder(capsys):
-    runpy.run_path(EXAMPLES / "gnn_encoder.py")
+    runpy.run_path(str(EXAMPLES / "gnn_encoder.py"))
     losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
     assert losses[-1] < losses[0] / 2
 
 
 def test_example_dgl_classifier(capsys):
-    runpy.run_path(EXAMPLES / "dgl_classifier.py")
+    runpy.run_path(str(EXAMPLES / "dgl_classifier.py"))
     assert float(capsys.readouterr().out.split()[-1]) > 0.85
 
 
 def test_example_own_decay():
-    assert runpy.run_path(EXAMPLES / "own_decay.py")["power_law"].hop_logits.any()
+    assert runpy.run_path(str(EXAMPLES / "own_decay.py"))["power_law"].hop_logits.any()
+
+
+def test_no_batch_sees_its_own_first_event_in_nanoseconds():
+    times = pd.to_datetime(np.sort(np.random.default_rng(0).integers(17 * 10**17, 18 * 10**17, 100)))
+    events = pd.DataFrame({"src": range(100), "dst": range(100), "time": times})
+    graph = dhgeep.TemporalGraph.from_events(events, **TYPES)
+    sampler = dhgeep.Sampler(graph, dim=8)
+    for first in range(0, 200, 2):
+        batch = sampler([first])
+        (block,) = dhgeep.past_blocks(graph, {"user": range(100)}, batch.earliest, fanouts=[1])
+        assert block.num_edges() == first // 2
+
+
+def test_all_node_numbers_fit_the_graphs_heterograph(demo):
+    batch = dhgeep.Sampler(demo, dim=8)(range(100))
+    assert demo.dgl.subgraph(batch.nodes).num_nodes() == sum(map(len, batch.nodes.values()))
+    assert demo.dgl.out_degrees(dhgeep.random_walk(demo, [0], "writes")[:, 0], "writes") > 0

@@ -9,7 +9,7 @@ import typer
 
 import dhgeep
 from dhgeep.cli import evaluate, inspect, predict, train
-from dhgeep.cli.terminal import say, show_notices
+from dhgeep.cli.terminal import say_error, show_notices
 from dhgeep.errors import DhgeepError
 
 app = typer.Typer(
@@ -56,15 +56,15 @@ def run(arguments: list[str]) -> int:
         sys.stdout.flush()
         return status or 0
     except typer.TyperException as error:
-        say(f"error: {error.format_message()}")
+        say_error(error.format_message())
         return 2
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (DhgeepError, OSError) as error:
-        say(f"error: {error}", every_host=True)
+        say_error(str(error))
     except MemoryError:
-        say("error: out of memory")
+        say_error("out of memory")
     return 1
 
 

@@ -10,6 +10,7 @@ import dhgeep
 from dhgeep.cli.options import Data, Device, Json, Metapaths, Preset, model_arguments, with_columns, with_settings
 from dhgeep.cli.terminal import print_table, progress_bar, wrap
 from dhgeep.errors import InputError
+from dhgeep.io.columns import FORMAT_OPTIONS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,8 +65,9 @@ def evaluate(
         if labels:
             result = dhgeep.evaluate_classes(graph, labels, **arguments)
         elif test:
-            earlier, rivals = (dhgeep.TemporalGraph.like(graph, f) if f else None for f in (valid, test_negatives))
-            later = dhgeep.TemporalGraph.like(graph, test)
+            like, written = dhgeep.TemporalGraph.like, {n: v for n, v in columns.items() if n in FORMAT_OPTIONS}
+            earlier, rivals = (like(graph, file, **written) if file else None for file in (valid, test_negatives))
+            later = like(graph, test, **written)
             result = dhgeep.evaluate_splits(graph, earlier, later, rivals, **ranking, **arguments)
         elif static:
             result = dhgeep.evaluate_links(graph, target or graph.only_target(targets), **arguments)

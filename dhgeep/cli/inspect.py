@@ -5,7 +5,7 @@ from typing import Any
 
 import dhgeep
 from dhgeep.cli.options import Data, Json, with_columns
-from dhgeep.cli.terminal import print_table
+from dhgeep.cli.terminal import print_table, show
 
 
 @with_columns
@@ -16,11 +16,11 @@ def inspect(data: Data, json: Json = False, *, columns: dict[str, Any]) -> None:
     if json:
         print(json_module.dumps(vars(found) | {"relations": found.relations.to_dict("records")}, indent=1))
         return
-    print("Nodes:", ", ".join(f"{count:,} {node_type}" for node_type, count in found.nodes.items()))
+    show("Nodes: " + ", ".join(f"{count:,} {node_type}" for node_type, count in found.nodes.items()))
     print_table(found.relations.assign(repeats=found.relations.repeats.map("{:.0%}".format)), "Relations")
-    print("Meta-paths:", *found.metapaths, sep="\n  ")
+    show("Meta-paths:", *found.metapaths)
     print(f"Memory to train: about {found.training_bytes / 2**30:.1f} GiB")
-    print("Look at:" if found.warnings else "Nothing looks wrong.", *found.warnings, sep="\n  ")
+    show("Look at:" if found.warnings else "Nothing looks wrong.", *found.warnings)
 
 
 def info() -> None:

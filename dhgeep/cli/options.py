@@ -5,17 +5,21 @@ import inspect
 import types
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import typer
 from pydantic import BaseModel
 
-from dhgeep.graph.columns import Columns
+from dhgeep.io.columns import Columns
 from dhgeep.settings import Settings
 
 Command = Callable[..., None]
 
-Data = Annotated[str, typer.Argument(help="An event table, a TOML file, or one of aminer, dblp, yelp, demo.")]
+_UNIONS = (types.UnionType, Union)
+
+Data = Annotated[
+    list[str], typer.Argument(help="A table as files, a folder or a glob; a TOML file; or aminer, dblp, yelp or demo.")
+]
 Model = Annotated[Path, typer.Argument(help="A model's folder.")]
 Target = Annotated[str | None, typer.Option(help="The path to predict, such as writes/^writes, if there is a choice.")]
 At = Annotated[str | None, typer.Option(help="The time to predict from; by default just after the last event.")]
@@ -54,9 +58,7 @@ def options_from(
             p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(command).parameters.values() if p.name != argument
         ]
         for name, field in fields.items():
-            kinds: Any = (
-                get_args(field.annotation) if get_origin(field.annotation) is types.UnionType else [field.annotation]
-            )
+            kinds: Any = get_args(field.annotation) if get_origin(field.annotation) in _UNIONS else [field.annotation]
             default = str(field.default) if field.default not in (None, [], False) else False
             option = typer.Option(help=field.description, show_default=default, rich_help_panel=panel)
             annotation = Annotated[(str if str in kinds else kinds[0]) | None, option]  # type: ignore[valid-type]

@@ -9,7 +9,7 @@ import typer
 
 import dhgeep
 from dhgeep.cli.options import At, Device, Exact, Json, Model, Out, Target
-from dhgeep.cli.terminal import print_table, say
+from dhgeep.cli.terminal import print_table, say, show
 from dhgeep.errors import InputError
 
 
@@ -30,7 +30,7 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Rank who each source links to next."""
-    from dhgeep.graph.tables import read_lines
+    from dhgeep.io.tables import read_lines
     from dhgeep.storage.results import check_output, write_results
     from dhgeep.training.launch import launched
 
@@ -69,7 +69,7 @@ def explain(
     if json:
         print(json_module.dumps({"src": src, "dst": dst, "score": score, "paths": paths.to_dict("records")}, indent=1))
     elif paths.empty:
-        print(f"{src} -> {dst} scores {score:.3g}. No past path joins them: that rests on their activity and distance.")
+        show(f"{src} -> {dst} scores {score:.3g}. No past path joins them: that rests on their activity and distance.")
     else:
         shown = paths.assign(
             without=paths.without.map("{:.3g}".format), change=(-paths.fall / score).map("{:+.0%}".format)

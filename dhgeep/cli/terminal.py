@@ -16,6 +16,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dhgeep.errors import printable
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -24,14 +26,32 @@ if TYPE_CHECKING:
 SECONDS_BETWEEN_LINES = 5
 
 
-def _is_heard(every_host: bool = False) -> bool:
-    """Under torchrun only rank 0 prints, except for errors, which one host may have alone."""
-    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["LOCAL_RANK" if every_host else "RANK"] == "0"
+def _rank() -> str | None:
+    return os.environ.get("RANK") if "TORCHELASTIC_RUN_ID" in os.environ else None
 
 
-def say(message: str, every_host: bool = False) -> None:
-    if _is_heard(every_host):
-        print(" ".join(message.splitlines()), file=sys.stderr)
+def _is_heard() -> bool:
+    """Under torchrun only rank 0 gives notices."""
+    return _rank() in (None, "0")
+
+
+def _one_line(message: str) -> str:
+    return printable(message.replace("\n", " "))
+
+
+def say(message: str) -> None:
+    if _is_heard():
+        print(_one_line(message), file=sys.stderr)
+
+
+def say_error(message: str) -> None:
+    """Every rank gives its own, since it may be the only one to have it."""
+    sys.stderr.write(f"error: {_one_line(message)}" + ("" if _is_heard() else f" (rank {_rank()})") + "\n")
+
+
+def show(*lines: str) -> None:
+    """For people, on standard output. Lines after the first are indented."""
+    print(*map(_one_line, lines), sep="\n  ")
 
 
 class _Notices(logging.Handler):
@@ -79,7 +99,7 @@ def progress_bar() -> Iterator["Observer"]:
             left = round((now - began) * (1 - done) / (done - first_done))
             figures.append(f"up to {left // 60}:{left % 60:02} left")
         text = ", ".join(filter(None, figures))
-        bar.update(task, completed=done, description=progress.task, figures=text)
+        bar.update(task, completed=done, description=_one_line(progress.task), figures=text)
         if not console.is_terminal and now - printed >= SECONDS_BETWEEN_LINES:
             printed = now
             say(f"{progress.task}: {text}")
@@ -89,18 +109,19 @@ def progress_bar() -> Iterator["Observer"]:
 
 
 def wrap(text: str) -> None:
-    print(textwrap.fill(text, min(100, shutil.get_terminal_size().columns)))
+    print(textwrap.fill(printable(text), min(100, shutil.get_terminal_size().columns)))
 
 
 def print_table(frame: "pd.DataFrame", title: str) -> None:
     """For people, on standard output. No cell is cut short or read as markup."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name, column in frame.items():
-        table.add_column(Text(str(name)), justify="right" if column.dtype.kind in "iuf" else "left")
+        table.add_column(Text(_one_line(str(name))), justify="right" if column.dtype.kind in "iuf" else "left")
     for row in frame.itertuples(index=False):
         table.add_row(*map(_cell, row))
-    Console(width=10_000).print(Text(f"\n{title}", style="bold"), table, "")
+    Console(width=10_000).print(Text(f"\n{_one_line(title)}", style="bold"), table, "")
 
 
 def _cell(value: object) -> Text:
-    return Text(f"{value:.2f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value))
+    spec = ".2f" if isinstance(value, float) else "," if isinstance(value, int) else ""
+    return Text(_one_line(format(value, spec)))

@@ -1,7 +1,7 @@
 """The commands that write a model."""
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -34,7 +34,7 @@ def train(
     settings: dict[str, Any],
 ) -> None:
     """Train a model on events."""
-    from dhgeep.storage.folder import CHECKPOINTS, check_destination, has_checkpoints, is_model
+    from dhgeep.storage.folder import CHECKPOINTS, check_destination, has_checkpoints, is_model, sole_writer
     from dhgeep.training.checkpoint import remove_checkpoints
     from dhgeep.training.launch import launched, was_restarted
 
@@ -66,7 +66,10 @@ def train(
                     out.rmdir()  # if nothing was saved
             raise
         if group.leads:
-            model.save(out, overwrite=True)
+            with sole_writer(out):
+                if is_model(out) and not (overwrite or resume):
+                    raise InputError(f"another run has saved a model to {out} meanwhile; replace it with --overwrite")
+                model.save(out, overwrite=True)
             remove_checkpoints(out / CHECKPOINTS)
             _summarise(model.fitted)
             say(f"saved to {out} after {time.monotonic() - started:.0f} s")
@@ -84,26 +87,24 @@ def _summarise(fitted: "Fitted") -> None:
         say(f"{fitted.graph.schema.spell(target)}: {outcome}")
 
 
+@with_columns
 def update(
     model: Model,
-    events: Annotated[list[Path], typer.Argument(help="Files laid out like those that the model was trained on.")],
+    events: Annotated[list[Path], typer.Argument(help="Files or folders like those that the model was trained on.")],
     out: Annotated[Path | None, typer.Option(help="A new folder; by default the model is updated in place.")] = None,
-    overlap: Annotated[bool, typer.Option(help="Whether the files may repeat events that the model holds.")] = True,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another model in --out.")] = False,
     device: Device = "auto",
+    *,
+    columns: dict[str, Any],
 ) -> None:
-    """Take in new events and new nodes, without training again."""
-    from dhgeep.storage.folder import check_destination, sole_writer
+    """Take in new events and new nodes, without training again. Column options say what differs from before."""
+    from dhgeep.storage.folder import check_destination, is_model, sole_writer
 
-    in_place = out is None or out.resolve() == model.resolve()
+    in_place = out is None or (out.exists() and model.exists() and out.samefile(model))
     if out and not in_place:
         check_destination(out, overwrite)
-    with sole_writer(model if in_place else None):
+    with sole_writer(model) if in_place and is_model(model) else nullcontext():
         loaded = dhgeep.DHGEEP.load(model, device=device)
         before = loaded.fitted
-        for file in events:
-            loaded.update(file, overlap=overlap)
-        if loaded.fitted is not before or not in_place:
+        if loaded.update(events, **columns).fitted is not before or not in_place:
             loaded.save(out or model, overwrite=in_place or overwrite)
-    added = loaded.graph.num_events - before.graph.num_events, loaded.graph.num_nodes - before.graph.num_nodes
-    say("took in {:,} new events and {:,} new nodes".format(*added))

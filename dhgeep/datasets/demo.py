@@ -5,12 +5,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dhgeep.graph.clock import Clock
 from dhgeep.graph.events import Events
 from dhgeep.graph.heterograph import numbered
 from dhgeep.graph.index import Edges
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import Clock
 from dhgeep.ops.arguments import within
 
 YEARS = np.arange(2000, 2025)

@@ -7,10 +7,10 @@ import numpy as np
 from dhgeep.dynamics.series import Series
 from dhgeep.errors import InputError
 from dhgeep.forecasting.plan import next_moment
-from dhgeep.graph.split import usual_range
 from dhgeep.graph.temporal import TemporalGraph
 
 MOST_SPANS = 10
+COMPARED_PERIODS = 16  # two weeks of days, and more
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Moments:
     def of(cls, graph: TemporalGraph, times: np.ndarray, horizon: float) -> "Moments":
         if len(times) == 0 or times.min() == times.max():
             raise InputError("there is nothing to forecast from: the events do not have two different times")
-        now, first = next_moment(times, graph), usual_range(times)[0]
+        now, first = next_moment(times, graph), int(graph.usual(times).min())
         if horizon > MOST_SPANS * (now - first):
             span = graph.clock.show_duration(now - first)
             raise InputError(f"the horizon is more than {MOST_SPANS} times the history, which spans {span}")
@@ -44,4 +44,17 @@ class Moments:
         return [start for start in starts if start > self.first] or [self.first + 1]
 
     def series(self, times: np.ndarray) -> Series:
-        return Series(times, self.first, self.now, self.horizon, self.grain)
+        """Without a last period that is not over yet, such as today in a log of days."""
+        times = times[times < self.now]
+        unfinished = _unfinished_period(times)
+        return Series(times, self.first, self.now - unfinished, self.horizon, self.grain)
+
+
+def _unfinished_period(times: np.ndarray) -> int:
+    """The length of the last period if its count has fallen further than any of late did, and else 0."""
+    periods, counts = (own[-COMPARED_PERIODS:] for own in np.unique(times, return_counts=True))
+    if len(periods) < 4:
+        return 0
+    last, before, worst_change = counts[-1], counts[-2], (counts[1:-1] / counts[:-2]).min()
+    has_fallen = last < 0.8 * worst_change * before and last < before - 2 * np.sqrt(before)
+    return int(periods[-1] - periods[-2]) * bool(has_fallen)

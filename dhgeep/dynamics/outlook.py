@@ -9,7 +9,7 @@ import pandas as pd
 from dhgeep.dynamics.moments import Moments
 from dhgeep.dynamics.shares import Shares
 from dhgeep.fitted import Fitted
-from dhgeep.graph.clock import LIMIT
+from dhgeep.io.clock import LIMIT
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Outlook:
 
 
 def outlook(fitted: Fitted, horizon: float) -> Outlook:
-    graph = fitted.graph
+    graph = fitted.observed
     moments = Moments.of(graph, graph.ticks(), horizon)
     tables, births = [], []
     for node_type, ids in graph.ids.items():

@@ -10,9 +10,9 @@ import numpy as np
 
 from dhgeep.dynamics.moments import Moments
 from dhgeep.dynamics.trees import boosted
-from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Step
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import LIMIT
 
 ORIGINS = 16
 EVENTS_READ = 50_000_000  # over all origins: a large graph needs few of them
@@ -129,7 +129,7 @@ class Shares:
         start, expected = self.moments.origins(1)[0], 0.0
         for events in self.counted:
             # Some will go to nodes that come later; as many, it is assumed, as in the last window.
-            late = events.between(start, LIMIT).nodes
+            late = events.between(start, self.moments.now).nodes
             to_known = (self._known(start)[late].sum() + 0.5) / (len(late) + 1)
             expected += self.moments.series(events.times).forecast().expected * to_known
         return expected

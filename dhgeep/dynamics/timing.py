@@ -5,7 +5,6 @@ import numpy as np
 from dhgeep.dynamics.moments import Moments
 from dhgeep.dynamics.shares import Shares, sampled
 from dhgeep.dynamics.trees import boosted
-from dhgeep.fitted import Fitted
 from dhgeep.forecasting.evidence import Evidence
 from dhgeep.forecasting.scorer import Forecast
 from dhgeep.graph.links import Links, target_times
@@ -20,8 +19,8 @@ SOFTENING = 0.7  # the first guess flattens the shares, and the correction may o
 
 
 class Timing:
-    def __init__(self, fitted: Fitted, forecast: Forecast, horizon: float) -> None:
-        graph, plan = fitted.graph, forecast.evidence.plan
+    def __init__(self, forecast: Forecast, horizon: float) -> None:
+        graph, plan = forecast.evidence.graph, forecast.evidence.plan
         times = target_times(graph, plan.target)
         self.clock, self.moments = graph.clock, Moments.of(graph, times, horizon)
         moments, rng = self.moments, np.random.default_rng(0)

@@ -102,8 +102,8 @@ def choose_half_lives(history: TemporalGraph, target: Path) -> dict[str, float]:
     cut = cut_at_share(times, 0.8)
     if cut is None:
         return dict.fromkeys(NAMES, np.inf)
-    earlier = history.before(cut)
+    earlier, span = history.before(cut), usual_span(history.usual(times))
     future = Future(history, earlier, target, cut, max_sources=VALIDATION_SOURCES)
-    heuristics, tried = Heuristics(earlier, target), [usual_span(times) * share for share in SHARES_OF_SPAN]
+    heuristics, tried = Heuristics(earlier, target), [span * share for share in SHARES_OF_SPAN]
     runs = [future.measure(heuristics.scorings(dict.fromkeys(NAMES, life)), [10], ["all"]) for life in tried]
     return {name: tried[np.argmax([run[name]["all"]["ndcg@10"].sum() for run in runs])] for name in NAMES}

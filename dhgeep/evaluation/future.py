@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from dhgeep.evaluation.metrics import Ranks
 from dhgeep.evaluation.scores import Scoring, look_up
-from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.links import Links, themselves
 from dhgeep.graph.schema import Path
 from dhgeep.graph.sparse import batches, contains, entry_rows, only
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import LIMIT
 
 KINDS = ("all", "repeat", "new")
 
@@ -20,7 +21,7 @@ Figures = dict[str, np.ndarray]  # for each metric, a value a query
 
 def renumbering(graph: TemporalGraph, history: TemporalGraph, node_type: str) -> np.ndarray:
     """Each node's number in the history. Those that it lacks are numbered after its own."""
-    numbers = history.find(node_type, graph.ids[node_type])
+    numbers = pc.index_in(graph.ids[node_type], history.ids[node_type]).fill_null(-1).to_numpy().astype(int)
     unseen = numbers < 0
     numbers[unseen] = history.counts[node_type] + np.arange(unseen.sum())
     return numbers

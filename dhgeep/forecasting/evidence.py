@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from dhgeep.forecasting.plan import Plan
-from dhgeep.graph.clock import STATIC
 from dhgeep.graph.schema import Path, Step, flipped
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import STATIC
 from dhgeep.native import CPU
 from dhgeep.nn.forecaster import HEURISTICS, Features, log_mass
 from dhgeep.ops.count import degrees
@@ -24,6 +24,7 @@ POPULAR, NEAREST, REACHED = 40, 8, 80  # places in a source's pool
 REPEATS = 32  # of those reached, the places that past partners may take from new ones
 MOST_SEARCHED = 2048  # the most popular candidates, among which the nearest are sought
 NODE_FEATURES_A_STEP = SCALES + 3
+SAFE_STEPS, MOST_MASS = 3, 1e28  # counts of longer paths can overflow a float32
 
 
 def feature_counts(plan: Plan) -> tuple[int, int]:
@@ -86,6 +87,7 @@ class Evidence:
             matrix, weights = self.ties.matrix(step)
             by_scale = (sp.csr_array((w, matrix.indices, matrix.indptr), matrix.shape) for w in weights.T.numpy())
             totals = np.stack([scaled @ totals[:, scale] for scale, scaled in enumerate(by_scale)], axis=1)
+            totals /= np.maximum(1, totals.max(0, initial=0) / MOST_MASS)
         return torch.from_numpy(totals)
 
     def _activity(self, along_target: Tensor, steps: Sequence[Step]) -> Tensor:
@@ -115,6 +117,8 @@ class Evidence:
         first = self.dst_rows.start
         given = (given + first).where(given >= 0, -1).contiguous()
         found, mass = self.reach(sources + self.src_rows.start, given, reached, REPEATS)
+        if self.reach.depth > SAFE_STEPS:
+            mass.clamp_(max=MOST_MASS)
         return Pool(sources, (found - first).where(found >= 0, -1), mass)
 
     def features(self, pool: Pool, heuristic: int | None = None) -> Features:

@@ -8,10 +8,10 @@ import torch
 
 from dhgeep.forecasting.evidence import Pool
 from dhgeep.forecasting.scorer import Forecast
-from dhgeep.graph.clock import STATIC
 from dhgeep.graph.schema import Path
 from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import STATIC
 from dhgeep.ops.reach import CHANNELS, LEAST_WEIGHT, SCALES, Ties
 
 BEAM = 256
@@ -23,8 +23,8 @@ class _Walks(NamedTuple):
     mass: np.ndarray  # [walks, CHANNELS]
 
 
-def explain(forecast: Forecast, source: int, candidate: int, top: int) -> pd.DataFrame:
-    """The paths whose loss lowers the score most come first."""
+def explain(forecast: Forecast, recorded: TemporalGraph, source: int, candidate: int, top: int) -> pd.DataFrame:
+    """The paths whose loss lowers the score most come first. `recorded` has the events' true times."""
     evidence, sources = forecast.evidence, np.array([source])
     graph, paths = evidence.graph, evidence.plan.paths
     pooled, _, shift = forecast.pooled(sources)
@@ -55,19 +55,21 @@ def explain(forecast: Forecast, source: int, candidate: int, top: int) -> pd.Dat
     rows = []
     for place in falls.index[falls.index.isin(shown)]:
         number, slots, _ = found[place]
-        rows.append([*_described(graph, paths[number], source, slots), score, without[place], score - without[place]])
+        described = _described(recorded, paths[number], source, graph.index().edge_ids[slots].tolist())
+        rows.append([*described, score, without[place], score - without[place]])
     explanation = pd.DataFrame(rows, columns=COLUMNS)
     explanation.attrs["score"] = score
     return explanation
 
 
-def _described(graph: TemporalGraph, path: Path, source: int, slots: np.ndarray) -> tuple[str, str, list, list]:
+def _described(graph: TemporalGraph, path: Path, source: int, edge_ids: list[int]) -> tuple[str, str, list, list]:
     """A walk in the user's terms: its meta-path, its text, its nodes' ids and its times."""
-    index, times = graph.index(), []
+    times = []
     nodes = [text := graph.ids[path[0].start][source].as_py()]
-    for step, row, tick in zip(path, index.neighbours[slots].tolist(), index.times[slots].tolist(), strict=True):
-        nodes.append(node := graph.ids[step.end][row - graph.rows[step.end].start].as_py())
-        times.append(time := None if tick == STATIC else graph.clock.show_one(tick))
+    for step, edge in zip(path, edge_ids, strict=True):
+        src, dst, ticks = graph.edges[step.relation]
+        nodes.append(node := graph.ids[step.end][(src if step.reverse else dst)[edge]].as_py())
+        times.append(time := None if ticks is None else graph.clock.show_one(ticks[edge]))
         label = step.relation.name + ("" if time is None else f" {time}")
         text += f" <-[{label}]- {node}" if step.reverse else f" -[{label}]-> {node}"
     return graph.schema.spell(path), text, nodes, times

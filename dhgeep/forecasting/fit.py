@@ -12,9 +12,9 @@ from dhgeep.forecasting.evidence import Evidence, feature_counts
 from dhgeep.forecasting.examples import Examples, collect
 from dhgeep.forecasting.learning import learn
 from dhgeep.forecasting.plan import Plan, choose_origins
-from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import LIMIT
 from dhgeep.native import derive_seed, seeded
 from dhgeep.nn.forecaster import Forecaster
 from dhgeep.training.schedule import Observer, Progress

@@ -67,6 +67,7 @@ def forecast_obstacle(graph: TemporalGraph, target: Path) -> str | None:
 
 def next_moment(times: np.ndarray, graph: TemporalGraph) -> int:
     """When the next of these events is due: one usual gap after the graph's last. For yearly data, the next year."""
+    times = graph.usual(times)
     latest = np.unique(np.partition(times, max(0, len(times) - 100_000))[-100_000:])
     gaps = np.diff(latest if len(latest) > 1 else np.unique(times))
     return graph.last + (int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 1)
@@ -74,7 +75,7 @@ def next_moment(times: np.ndarray, graph: TemporalGraph) -> int:
 
 def _half_lives(graph: TemporalGraph, target: Path) -> tuple[float, ...]:
     """From a quarter of the history down to the usual gap between two of a source's events."""
-    span, index = usual_span(target_times(graph, target)), graph.index()
+    span, index = usual_span(graph.usual(target_times(graph, target))), graph.index()
     row, _, sources, _ = index.arcs[graph.schema.arcs(target)[0]].tolist()
     starts = index.row_starts[row : row + sources + 1].numpy()
     gaps = np.diff(index.times[starts[0] : starts[-1]].numpy(), append=0)

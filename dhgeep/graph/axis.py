@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dhgeep.errors import InputError
-from dhgeep.graph.split import usual_range
 from dhgeep.graph.temporal import TemporalGraph
 
 STEPS = 64
@@ -27,7 +26,7 @@ class TimeAxis:
     def fit(cls, times: np.ndarray, width: float | None = None) -> "TimeAxis":
         if len(times) == 0:
             return cls(0, 1, 1, 1.0, 1)
-        first, last = usual_range(times)
+        first, last = int(times.min()), int(times.max())
         resolution = int(np.gcd.reduce(times - first)) or 1
         moments = (last - first) // resolution + 1
         width = -(-moments // STEPS) * resolution if width is None else max(1, round(width))
@@ -39,7 +38,7 @@ class TimeAxis:
     @classmethod
     def of(cls, graph: TemporalGraph, width: float | str | None = None) -> "TimeAxis":
         """`width` is in the user's terms."""
-        return cls.fit(graph.ticks(), None if width is None else graph.clock.duration(width))
+        return cls.fit(graph.usual(graph.ticks()), None if width is None else graph.clock.duration(width))
 
     def rescaled(self, factor: int) -> "TimeAxis":
         return TimeAxis(

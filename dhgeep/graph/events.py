@@ -1,11 +1,9 @@
 """Gathers the events of one or more tables, and numbers their nodes."""
 
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -14,14 +12,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dhgeep.errors import InputError, listed
-from dhgeep.graph.clock import STATIC, Clock
-from dhgeep.graph.columns import Columns
+from dhgeep.errors import InputError
 from dhgeep.graph.index import Edges
 from dhgeep.graph.mirrors import find_reverses
-from dhgeep.graph.rows import Coded, Rows
+from dhgeep.graph.overlap import across_files
 from dhgeep.graph.schema import Relation
-from dhgeep.graph.tables import TableSource, open_table, places_of
+from dhgeep.io.cells import Coded
+from dhgeep.io.clock import STATIC, Clock
+from dhgeep.io.columns import Columns, Reading, Spelling, spelling_of
+from dhgeep.io.readings import names_of, open_reading, settled
+from dhgeep.io.rows import Held, Rows
+from dhgeep.io.spelling import unify_ids, unify_names
+from dhgeep.io.tables import TableSource, in_memory
 
 log = logging.getLogger("dhgeep")
 
@@ -30,7 +32,7 @@ class Events(NamedTuple):
     ids: Mapping[str, pa.Array]  # by node type
     edges: Mapping[Relation, Edges]
     clock: Clock
-    columns: Sequence[Columns] = ()  # how the tables were read, so that later ones can be read alike
+    readings: Sequence[Reading] = ()  # how the tables were read, so that later ones can be read alike
     reverses: Mapping[Relation, Relation] = MappingProxyType({})
 
     def without_reverses(self) -> "Events":
@@ -57,23 +59,33 @@ class Events(NamedTuple):
         return pd.concat(frames, ignore_index=True)
 
 
-def read_events(tables: Sequence[tuple[TableSource, Columns]]) -> Events:
+def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None = None) -> Events:
     """Nodes are numbered in the order of their ids, so the order of rows and files changes nothing."""
-    parts = [_read(source, columns) for source, columns in tables]
+    readings, parts = [], []
+    for (source, columns), name in zip(tables, names_of([source for source, _ in tables]), strict=True):
+        table, reading = open_reading(in_memory(source), columns, name)
+        parts.append(Rows(table, reading, held))
+        readings.append(settled(reading, parts[-1]))
     clock = reduce(Clock.covering, [part.clock for part in parts if part.clock] or [Clock()])
-    ends: dict[str, list[Coded]] = defaultdict(list)
-    pieces = []
-    for part in parts:
-        for relation, src, dst, ticks in part.by_relation():
+    spelling = spelling_of(readings)
+    found = [list(part.by_relation()) for part in parts]
+    types = unify_names("node type", [{n for rows in own for n in rows.names[::2]} for own in found], spelling)
+    names = unify_names("relation", [{rows.names[1] for rows in own} for own in found], spelling)
+
+    ends: dict[str, list[_End]] = defaultdict(list)
+    pieces: list[tuple[Relation, Edges, Rows, np.ndarray]] = []
+    for part, own in zip(parts, found, strict=True):
+        for (src_type, name, dst_type), src, dst, ticks, file_starts in own:
+            relation = Relation(types[src_type], names[name], types[dst_type])
             times = None if part.clock is None or ticks[0] == STATIC else clock.convert(ticks, part.clock)
-            pieces.append((relation, Edges(src.codes, dst.codes, times)))
-            ends[relation.src_type].append(src)
-            ends[relation.dst_type].append(dst)
-    ids = {node_type: _number(node_type, columns) for node_type, columns in ends.items()}
+            pieces.append((relation, Edges(src.codes, dst.codes, times), part, file_starts))
+            for node_type, column in ((relation.src_type, src), (relation.dst_type, dst)):
+                ends[node_type].append(_End(column, str(part.columns.file), file_starts))
+    ids = {node_type: _number(node_type, own, spelling) for node_type, own in ends.items()}
     grouped: dict[Relation, list[Edges]] = defaultdict(list)
-    for relation, edges in pieces:
-        grouped[relation].append(edges)
-    return Events(ids, {r: join(r, edges) for r, edges in grouped.items()}, clock, [part.columns for part in parts])
+    for relation, edges, part, file_starts in pieces:
+        grouped[relation].append(across_files(edges, file_starts, part.table.labels, part.columns.overlap))
+    return Events(ids, {r: join(r, edges) for r, edges in grouped.items()}, clock, readings)
 
 
 def join(relation: Relation, pieces: Sequence[Edges]) -> Edges:
@@ -87,41 +99,45 @@ def join(relation: Relation, pieces: Sequence[Edges]) -> Edges:
     return Edges(np.concatenate(src), np.concatenate(dst), None if all(static) else np.concatenate(times))
 
 
-def _read(source: TableSource, columns: Columns) -> Rows:
-    if isinstance(source, str | os.PathLike):
-        columns = columns.model_copy(update={"file": Path(source).name})
-    table = open_table(source, list(columns.used.values()), columns.header)
-    has_types = columns.src_type and columns.dst_type
-    if has_types and not (columns.relation or columns.relation_column or places_of(table.names, "relation")):
-        columns = columns.model_copy(update={"relation": columns.stem or "links"})
-    if absent := [role for role, column in columns.used.items() if column == role and not places_of(table.names, role)]:
-        options = " ".join("--" + role.replace("_", "-") for role in absent)
-        raise InputError(
-            f"{table.label} has no column {listed(absent)}; it has {listed(map(repr, table.names))}. "
-            f"Say what to use with {options}"
-        )
-    return Rows(table, columns)
+class _End(NamedTuple):
+    """The sources or the targets of one relation in one table."""
+
+    column: Coded
+    table: str
+    file_starts: np.ndarray
 
 
-def _number(node_type: str, columns: list[Coded]) -> pa.Array:
+def _number(node_type: str, ends: list[_End], spelling: Spelling | None) -> pa.Array:
     """The sorted ids that the columns use. Their codes become places among those, in place."""
     used: dict[int, tuple[pa.Array, np.ndarray]] = {}  # columns cut from one table share their values
-    for codes, values in columns:
+    for (codes, values), _, _ in ends:
         used.setdefault(id(values), (values, np.zeros(len(values), bool)))[1][codes] = True
     together = pa.concat_arrays([values.filter(mask) for values, mask in used.values()]).dictionary_encode()
     order = pc.sort_indices(together.dictionary).to_numpy()
-    ranks = np.empty(len(order), np.int32)
-    ranks[order] = np.arange(len(order), dtype=np.int32)
-    numbers, start = ranks[together.indices.to_numpy()], 0
+    numbers, start = _places_in(order)[together.indices.to_numpy()], 0
     renumbering = {}
     for key, (_, mask) in used.items():
         renumbering[key] = np.zeros(len(mask), np.int32)
         renumbering[key][mask] = numbers[start : (start := start + int(mask.sum()))]
-    for codes, values in columns:
+    by_file = defaultdict(list)
+    for (codes, values), table, file_starts in ends:
         codes[:] = renumbering[id(values)][codes]
-    ids = together.dictionary.take(order)
-    if len(padded := ids.filter(pc.not_equal(ids, pc.utf8_trim_whitespace(ids)))):
-        log.warning(
-            "%s %s ids, such as %r, begin or end with a space, which is kept", len(padded), node_type, padded[0].as_py()
-        )
-    return ids
+        for file, own in enumerate(np.split(codes, file_starts[1:])):
+            by_file[table, file].append(own)
+
+    spelled = together.dictionary.take(order)
+    ids, nodes = unify_ids(
+        node_type, spelled, lambda: [np.unique(np.concatenate(own)) for own in by_file.values()], len(by_file), spelling
+    )
+    if len(ids) == len(spelled):
+        return ids
+    order = pc.sort_indices(ids).to_numpy()
+    for (codes, _), _, _ in ends:
+        codes[:] = _places_in(order)[nodes][codes]
+    return ids.take(order)
+
+
+def _places_in(order: np.ndarray) -> np.ndarray:
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order), dtype=np.int32)
+    return places

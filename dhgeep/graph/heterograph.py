@@ -1,5 +1,7 @@
 """Reads the events of a user's DGL graph."""
 
+import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,13 @@ from dhgeep.errors import InputError, RowError
 from dhgeep.graph.backend import dgl
 from dhgeep.graph.events import Events
 from dhgeep.graph.index import Edges, check_size
+from dhgeep.graph.mirrors import FEWEST_MIRRORED, row_hashes
 from dhgeep.graph.schema import Relation, Schema
-from dhgeep.graph.times import read_times
+from dhgeep.io.bounds import times_as_numpy
+from dhgeep.io.clock import Clock
+from dhgeep.io.times import read_times
+
+log = logging.getLogger("dhgeep")
 
 
 def read_heterograph(graph: Any, time: str) -> Events:
@@ -22,19 +29,75 @@ def read_heterograph(graph: Any, time: str) -> Events:
     timed = [relation for relation in relations if time in graph.edges[relation].data]
     if not timed:
         raise InputError(f"no relation has the edge feature {time!r}; name the one that holds the times")
-    columns = [graph.edges[relation].data[time].detach().cpu().numpy().reshape(-1) for relation in timed]
-    if any(len(column) != graph.num_edges(r) for r, column in zip(timed, columns, strict=True)):
+    columns = {relation: times_as_numpy(graph.edges[relation].data[time]).reshape(-1) for relation in timed}
+    if any(len(column) != graph.num_edges(relation) for relation, column in columns.items()):
         raise InputError(f"the edge feature {time!r} must hold one number an edge")
-    try:
-        ticks, clock = read_times(pa.array(np.concatenate(columns)), guess=False)
-    except RowError as error:
-        raise InputError(f"edge feature {time!r}: {error}") from None
-    times = dict(zip(timed, np.split(ticks, np.cumsum([len(c) for c in columns])), strict=False))
     edges = {}
     for relation in relations:
         src, dst = (end.cpu().numpy().astype(np.int32) for end in graph.edges(etype=relation, order="eid"))
-        edges[relation] = Edges(src, dst, times.get(relation))
+        edges[relation] = Edges(src, dst, columns.get(relation))
+        if relation in columns and relation.src_type == relation.dst_type:
+            edges[relation] = _without_additions(relation, edges[relation], counts[relation.src_type])
+    ticks, clock = _read_feature(time, [edges[relation].time for relation in timed])
+    edges |= {relation: edges[relation]._replace(time=own) for relation, own in zip(timed, ticks, strict=True)}
     return Events({node_type: numbered(count) for node_type, count in counts.items()}, edges, clock)
+
+
+def _read_feature(name: str, columns: list[Any]) -> tuple[list[np.ndarray], Clock]:
+    """Each type of number is read by itself: joined to floats, integers would lose digits."""
+    read = {}
+    try:
+        for dtype in dict.fromkeys(column.dtype for column in columns):
+            read[dtype] = read_times(pa.array(np.concatenate([c for c in columns if c.dtype == dtype])), compact=())
+    except RowError as error:
+        raise InputError(f"edge feature {name!r}: {error.reason}") from None
+    clocks = [clock for ticks, clock in sorted(read.values(), key=lambda own: -len(own[0]))]
+    clock = replace(clocks[0], decimals=max(own.decimals for own in clocks))
+    left = {dtype: clock.convert(ticks, replace(own, unit=clock.unit)) for dtype, (ticks, own) in read.items()}
+    parts = []
+    for column in columns:
+        part, left[column.dtype] = np.split(left[column.dtype], [len(column)])
+        parts.append(part)
+    return parts, clock
+
+
+def _without_additions(relation: Relation, edges: Edges, nodes: int) -> Edges:
+    """DGL's transforms append reverses and self-loops to a relation within one type, with times that are made up or
+    repeated. They come last, so the other edges keep their numbers.
+    """
+    total = len(edges.src)
+    while (count := _before_loops(edges, nodes) or _before_reverses(edges)) is not None:
+        edges = edges.take(slice(count))
+    if len(edges.src) < total:
+        log.info("%s: left out %s added reverses and self-loops", relation.name, f"{total - len(edges.src):,}")
+    is_zero = np.asarray(edges.time == 0)
+    if FEWEST_MIRRORED <= np.count_nonzero(~is_zero) <= np.count_nonzero(is_zero):
+        real, added = edges.take(~is_zero), edges.take(is_zero)
+        if np.isin(row_hashes(real.dst, real.src), row_hashes(added.src, added.dst)).all():
+            raise InputError(
+                f"every {relation.name} edge has a reverse of time 0, which would show it before it happened: "
+                "give from_dgl the graph without reverses"
+            )
+    return edges
+
+
+def _before_loops(edges: Edges, nodes: int) -> int | None:
+    src, dst, times = edges.take(slice(-nodes, None))
+    is_added = len(edges.src) > nodes > 1 and (src == np.arange(nodes)).all() and (dst == src).all()
+    return len(edges.src) - nodes if is_added and np.isin(np.asarray(times), (0, 1)).all() else None
+
+
+def _before_reverses(edges: Edges) -> int | None:
+    """dgl.AddReverse appends every edge backwards, and dgl.add_reverse_edges all but self-loops."""
+    is_loop = edges.src == edges.dst
+    for skips_loops in (False, True):
+        count = (len(is_loop) + skips_loops * int(is_loop.sum())) // 2
+        first, added = edges.take(slice(count)), edges.take(slice(count, None))
+        first = first.take(~is_loop[:count]) if skips_loops else first
+        is_reverse = np.array_equal(first.src, added.dst) and np.array_equal(first.dst, added.src)
+        if is_reverse and len(added.src) and (np.array_equal(first.time, added.time) or not np.any(added.time)):  # type: ignore[arg-type]
+            return count
+    return None
 
 
 def numbered(count: int) -> pa.Array:

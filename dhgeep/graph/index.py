@@ -12,12 +12,12 @@ from torch import Tensor
 from dhgeep import _C
 from dhgeep.errors import InputError
 from dhgeep.graph.schema import Relation, Schema
+from dhgeep.io.rows import MAX_RELATIONS
 from dhgeep.memory import lasting
 from dhgeep.native import launch
 
 MAX_NODES = 2**31 - 1
 MAX_EVENTS = 2**30 - 1  # each is indexed twice, by int32 positions
-MAX_RELATIONS = 10_000
 MAX_ROWS = 2**31  # one for each node and each relation that touches its type
 
 
@@ -28,8 +28,11 @@ class Edges(NamedTuple):
     dst: np.ndarray
     time: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "Edges":
+    def take(self, rows: np.ndarray | slice) -> "Edges":
         return Edges(self.src[rows], self.dst[rows], None if self.time is None else self.time[rows])
+
+    def reversed(self) -> "Edges":
+        return self._replace(src=self.dst, dst=self.src)
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from operator import matmul
 import numpy as np
 import scipy.sparse as sp
 
-from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.schema import Path, Step, is_cyclic
 from dhgeep.graph.sparse import batches, contains, walk_counts
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import LIMIT
 
 
 def step_matrix(
     graph: TemporalGraph, step: Step, after: int = -LIMIT, before: int = LIMIT, half_life: float = np.inf
 ) -> sp.csr_array:
-    """Counts of one step's events with `after <= time < before`, halved for each `half_life` before the last.
+    """Counts of one step's events with `after <= time < before`, halved for each `half_life` before the last usual one.
 
     Static edges are in every window, at full weight.
     """
@@ -23,8 +23,8 @@ def step_matrix(
     if edges.time is not None:
         edges = edges.take((edges.time >= after) & (edges.time < before))
     weights = np.ones(len(edges.src))
-    if edges.time is not None and len(weights):
-        weights = np.exp2((edges.time - edges.time.max()) / half_life)
+    if edges.time is not None and len(weights) and half_life < np.inf:
+        weights = np.exp2((edges.time - min(edges.time.max(), graph.last)).clip(max=0) / half_life)
     ends = (edges.dst, edges.src) if step.reverse else (edges.src, edges.dst)
     return sp.csr_array((weights, ends), shape=(graph.counts[step.start], graph.counts[step.end]))
 
@@ -78,6 +78,6 @@ def themselves(path: Path, sources: np.ndarray, width: int) -> sp.csr_array:
 
 
 def target_times(graph: TemporalGraph, target: Path) -> np.ndarray:
-    """The times of the events of the target's first relation that has any."""
+    """The times of the events of the target's first relation that has any, stray ones too."""
     timed = (graph.edges[step.relation].time for step in target)
     return next((times for times in timed if times is not None), np.empty(0, np.int64))

@@ -1,50 +1,135 @@
 """Adds later events to a graph. Nodes and edges that it already has keep their numbers."""
 
+import logging
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dhgeep.graph.events import Events, join
 from dhgeep.graph.index import Edges
-from dhgeep.graph.mirrors import row_hashes
+from dhgeep.graph.mirrors import find_reverses, is_named_reverse, row_hashes
+from dhgeep.graph.overlap import during, new_rows, repeats
+from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import Clock
+from dhgeep.io.columns import Reading, Spelling, spelling_of
+from dhgeep.io.readings import layout_of
+from dhgeep.io.spelling import unify_ids, unify_names
+
+log = logging.getLogger("dhgeep")
 
 
-def extended(graph: TemporalGraph, more: TemporalGraph, *, overlap: bool = True) -> TemporalGraph:
-    """With `overlap`, `more` may repeat events that the graph has: one that comes n times there and m times in
-    `more` is kept max(n, m) times.
+def extended(graph: TemporalGraph, *later: TemporalGraph, overlap: bool | None = None) -> TemporalGraph:
+    """With `overlap`, an event that comes n times in one of the graphs and m times in another is kept max(n, m) times.
+
+    By default that is so where the rows show an overlap, and they are refused where they leave doubt.
     """
-    clock = graph.clock.covering(more.clock) if len(more.ticks()) else graph.clock
-    ids, numbers = dict(graph.ids), {}
-    for node_type, names in more.ids.items():
-        found = graph.find(node_type, names) if node_type in graph.ids else np.full(len(names), -1)
-        ids[node_type] = pa.concat_arrays([graph.ids.get(node_type, names[:0]), names.filter(found < 0)])
-        found[found < 0] = np.arange(graph.counts.get(node_type, 0), len(ids[node_type]))
-        numbers[node_type] = found.astype(np.int32)
+    clock = reduce(Clock.covering, [own.clock for own in (graph, *later) if len(own.ticks())] or [graph.clock])
+    spelling = spelling_of(reading for own in (*later, graph) for reading in own.readings)
+    held = [*graph.schema.relations, *graph.schema.reverses]
+    types = unify_names("node type", [list(own.ids) for own in later], spelling, list(graph.ids))
+    tables = [[relation.name for relation in _spelled_out(own)] for own in later]
+    names = unify_names("relation", tables, spelling, [relation.name for relation in held])
+
+    ids, added = dict(graph.ids), dict[Relation, Edges]()
+    for more in later:
+        numbers = {kind: _add_ids(ids, types[kind], own, spelling) for kind, own in more.ids.items()}
+        for (src_type, name, dst_type), (src, dst, ticks) in _spelled_out(more).items():
+            relation = Relation(types[src_type], names[name], types[dst_type])
+            times = None if ticks is None else clock.convert(ticks, more.clock)
+            _append(added, relation, Edges(numbers[src_type][src], numbers[dst_type][dst], times), overlap)
 
     edges = {
-        r: e._replace(time=None if e.time is None else clock.convert(e.time, graph.clock))
-        for r, e in graph.edges.items()
+        relation: own._replace(time=None if own.time is None else clock.convert(own.time, graph.clock))
+        for relation, own in graph.edges.items()
     }
-    for relation, (src, dst, time) in more.edges.items():
-        added = Edges(
-            numbers[relation.src_type][src],
-            numbers[relation.dst_type][dst],
-            None if time is None else clock.convert(time, more.clock),
+    reverses = _fold_reverses(edges, added, graph.schema.reverses)
+    for relation, own in added.items():
+        _append(edges, relation, own, overlap)
+    return TemporalGraph(Events(ids, edges, clock, _readings(graph, later), reverses), graph.named_metapaths)
+
+
+def _spelled_out(graph: TemporalGraph) -> dict[Relation, Edges]:
+    """With the reverses that it was given: whether they are such is for the whole history to say."""
+    return graph.edges | {relation: graph.edges[of].reversed() for relation, of in graph.schema.reverses.items()}
+
+
+def _add_ids(ids: dict[str, pa.Array], node_type: str, more: pa.Array, spelling: Spelling | None) -> np.ndarray:
+    """Appends those that are new, and returns the number of each."""
+    held = ids.setdefault(node_type, more[:0])
+    places = np.flatnonzero(pc.is_in(held, more))
+    found = np.append(places, -1)[pc.index_in(more, held.take(places)).fill_null(-1).to_numpy()]
+    if (is_new := found < 0).any():
+        found[is_new] = len(held) + np.arange(is_new.sum())
+        spelled = pa.concat_arrays([held, more.filter(is_new)])
+        ids[node_type], nodes = unify_ids(
+            node_type, spelled, lambda: [np.arange(len(held)), found], 2, spelling, len(held)
         )
-        if original := graph.schema.reverses.get(relation):
-            relation, added = original, Edges(added.dst, added.src, added.time)
-        if relation in edges:
-            added = join(relation, [edges[relation], _not_in(added, edges[relation]) if overlap else added])
-        edges[relation] = added
-    return TemporalGraph(Events(ids, edges, clock, graph.columns, graph.schema.reverses), graph.named_metapaths)
+        found = nodes[found]
+    return found.astype(np.int32)
 
 
-def _not_in(added: Edges, held: Edges) -> Edges:
-    if len(added.src) == 0 or (added.time is None) != (held.time is None):
-        return added
-    if added.time is not None and held.time is not None:
-        held = held.take((held.time >= added.time.min()) & (held.time <= added.time.max()))
-    new, old = (pd.Series(row_hashes(*(column for column in edges if column is not None))) for edges in (added, held))
-    times_held = new.map(old.value_counts()).fillna(0)
-    return added.take((new.groupby(new).cumcount() >= times_held).to_numpy())
+def _append(edges: dict[Relation, Edges], relation: Relation, added: Edges, overlap: bool | None) -> None:
+    if relation in edges:
+        added = join(relation, [edges[relation], new_rows(relation.name, added, edges[relation], overlap)])
+    edges[relation] = added
+
+
+def _fold_reverses(
+    edges: dict[Relation, Edges], added: dict[Relation, Edges], known: Mapping[Relation, Relation]
+) -> dict[Relation, Relation]:
+    """Moves the added rows of each reverse to its original, and returns the relations that are still reverses.
+
+    One whose name does not say so was taken for a reverse because its rows were. It is undone by a row that is not.
+    """
+    reverses = dict(known)
+    for relation, of in find_reverses({r: own for r, own in added.items() if r not in known}).items():
+        if relation not in edges and (is_named_reverse(relation, of) or of not in edges):
+            reverses[relation] = of
+    for relation, of in list(reverses.items()):
+        if relation not in added and of not in added:
+            continue
+        nothing = (edges[of] if of in edges else added[of]).take(slice(0))
+        backward, forward = added.get(relation, nothing).reversed(), added.get(of, nothing)
+        held = edges.get(of, nothing)
+        if is_named_reverse(relation, of) or (_all_in(backward, forward, held) and _all_in(forward, backward, held)):
+            added.pop(relation, None)
+            is_untimed = backward.time is None and forward.time is not None
+            is_seen = _is_in(backward, forward, held) if is_untimed else repeats(backward, forward)
+            added[of] = join(of, [forward, backward.take(~is_seen)])
+        else:
+            log.warning(
+                "%s is no longer just %s backwards, and is a relation of its own from now on", relation.name, of.name
+            )
+            edges[relation] = held.reversed()
+            del reverses[relation]
+    return reverses
+
+
+def _is_in(rows: Edges, *others: Edges) -> np.ndarray:
+    """Times are compared where both sides have them."""
+    found = np.zeros(len(rows.src), bool)
+    for other in (during(own, rows.time) for own in others if len(rows.src)):
+        width = 2 if rows.time is None or other.time is None else 3
+        found |= np.isin(row_hashes(*rows[:width]), row_hashes(*other[:width]))
+    return found
+
+
+def _all_in(rows: Edges, *others: Edges) -> bool:
+    return bool(_is_in(rows, *others).all())
+
+
+def _readings(graph: TemporalGraph, later: Sequence[TemporalGraph]) -> list[Reading]:
+    """A file of a new layout or relation is one more input that later files may continue."""
+    readings = list(graph.readings)
+    for reading in (reading for more in later for reading in more.readings if reading.relation):
+        if _columns_of(reading) not in map(_columns_of, readings):
+            readings.append(reading.model_copy(update={"skip_missing": False, "spelling": None}))
+    return readings
+
+
+def _columns_of(reading: Reading) -> dict[str, object]:
+    return layout_of(reading) | {"where": None}

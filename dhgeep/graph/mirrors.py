@@ -1,30 +1,36 @@
 """Relations that repeat one another."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dhgeep.errors import InputError
 from dhgeep.graph.index import Edges
 from dhgeep.graph.schema import Relation
 
-_REVERSE_NAME = re.compile(r"(^|[\W_])(rev|reverse|reversed|inv|inverse|by)($|[\W_])|^\^", re.I)
+FEWEST_MIRRORED = 20  # distinct rows, where the names do not say that one relation is the other's reverse
+MOST_COMPARED = 16  # relations with the same sums, for each one
+
+_MARKED = re.compile(r"(^|[\W_])(rev|reverse|reversed|inv|inverse)($|[\W_])|^\^|\^?-1$", re.I)
+_PASSIVE = re.compile(r"(^|[\W_])[Bb][Yy]($|[\W_])|[a-z]By$")
 
 
-def row_hashes(*columns: np.ndarray) -> np.ndarray:
+def row_hashes(*columns: np.ndarray | None) -> np.ndarray:
     """64 bits for each row of integer columns."""
-    hashes = np.zeros(len(columns[0]), np.uint64)
+    present = [column for column in columns if column is not None]
+    hashes = np.zeros(len(present[0]), np.uint64)
     for first in range(0, len(hashes), 1 << 15):  # in pieces that stay in the cache
         part = slice(first, first + (1 << 15))
-        for column in columns:
+        for column in present:
             hashes[part] = pd.util.hash_array(hashes[part] + column[part].astype(np.uint64) + np.uint64(1))
     return hashes
 
 
-def _same_rows(one: tuple[np.ndarray | None, ...], other: tuple[np.ndarray | None, ...]) -> bool:
+def same_rows(one: tuple[np.ndarray | None, ...], other: tuple[np.ndarray | None, ...]) -> bool:
     """Whether two tables hold the same rows in any order. A column that one of them lacks is not compared."""
     shared = [(a, b) for a, b in zip(one, other, strict=True) if a is not None and b is not None]
     if len(shared[0][0]) == 0 or any(len(a) != len(b) or a.sum() != b.sum() for a, b in shared):
@@ -32,18 +38,64 @@ def _same_rows(one: tuple[np.ndarray | None, ...], other: tuple[np.ndarray | Non
     return bool(row_hashes(*(a for a, _ in shared)).sum() == row_hashes(*(b for _, b in shared)).sum())
 
 
+def is_named_reverse(relation: Relation, of: Relation) -> bool:
+    """Whether the names say so, as rev_buys does of buys, and bought_by of a relation between the same two types."""
+    if relation == of or (relation.src_type, relation.dst_type) != (of.dst_type, of.src_type):
+        return False
+    if _MARKED.search(relation.name):
+        return _MARKED.sub("", relation.name, 1) == of.name
+    if not _PASSIVE.search(relation.name) or _PASSIVE.search(of.name):
+        return False
+    return of.src_type != of.dst_type or relation.name[:3].lower() == of.name[:3].lower()
+
+
 def find_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
     """Maps each relation that is just another one backwards to that one."""
-    ranked = sorted(edges, key=lambda r: (edges[r].time is None, bool(_REVERSE_NAME.search(r.name)), len(r.name), r))
-    alike: dict[tuple[frozenset[str], int], list[Relation]] = {}
-    for relation in ranked:
-        alike.setdefault((frozenset(relation[::2]), len(edges[relation].src)), []).append(relation)
+
+    def rank(relation: Relation) -> tuple[bool, bool, int, Relation]:
+        is_marked = bool(_MARKED.search(relation.name) or _PASSIVE.search(relation.name))
+        return edges[relation].time is None, is_marked, len(relation.name), relation
+
+    alike: dict[tuple[str, str, int, int, int], list[Relation]] = defaultdict(list)
     reverses: dict[Relation, Relation] = {}
-    for kept, other in (pair for group in alike.values() for pair in combinations(group, 2)):
-        src, dst, time = edges[other]
-        is_free = kept not in reverses and other not in reverses
-        if is_free and kept.src_type == other.dst_type and _same_rows(edges[kept], (dst, src, time)):
-            reverses[other] = kept
+    for relation in sorted(edges, key=rank):
+        own, (src_type, _, dst_type) = edges[relation], relation
+        src_sum, dst_sum = int(own.src.sum()), int(own.dst.sum())
+        originals = alike[dst_type, src_type, len(own.src), dst_sum, src_sum]
+        originals = sorted(originals, key=lambda of: not is_named_reverse(relation, of))[:MOST_COMPARED]
+        if original := next((of for of in originals if _mirrors(relation, of, edges)), None):
+            reverses[relation] = original
+        else:
+            alike[src_type, dst_type, len(own.src), src_sum, dst_sum].append(relation)
+    return reverses | _untimed_reverses({r: e for r, e in edges.items() if r not in reverses})
+
+
+def _mirrors(relation: Relation, of: Relation, edges: Mapping[Relation, Edges]) -> bool:
+    own, original = edges[relation].reversed(), edges[of]
+    if is_named_reverse(relation, of):
+        is_zeroed = own.time is not None and not own.time.any()  # DGL fills a missing feature so
+        return same_rows(original, own._replace(time=None) if is_zeroed else own)
+    is_many = len(own.src) >= FEWEST_MIRRORED
+    return is_many and same_rows(original, own) and len(np.unique(row_hashes(*own))) >= FEWEST_MIRRORED
+
+
+def _untimed_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
+    """A reverse without times from which edges were removed. As a static relation it would show the future."""
+    reverses = {}
+    for relation, own in edges.items():
+        original = Relation(relation.dst_type, _MARKED.sub("", relation.name, 1), relation.src_type)
+        if (
+            own.time is None
+            and original.name != relation.name
+            and original in edges
+            and edges[original].time is not None
+        ):
+            if not np.isin(row_hashes(own.dst, own.src), row_hashes(*edges[original][:2])).all():
+                raise InputError(
+                    f"{relation.name} has no times, and edges that {original.name} lacks, which would always count as "
+                    "past: leave it out, since every relation is walked both ways"
+                )
+            reverses[relation] = original
     return reverses
 
 
@@ -60,4 +112,4 @@ def find_mirrors(ids: Mapping[str, pa.Array], edges: Mapping[Relation, Edges], o
     """The other relations that join the same ids at the same times, if only as nodes of other types."""
     alike = [relation for relation in edges if relation != of and len(edges[relation].src) == len(edges[of].src)]
     own = (id_pairs(ids, of, edges[of]), edges[of].time) if alike else ()
-    return [r for r in alike if _same_rows(own, (id_pairs(ids, r, edges[r]), edges[r].time))]
+    return [r for r in alike if same_rows(own, (id_pairs(ids, r, edges[r]), edges[r].time))]

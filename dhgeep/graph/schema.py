@@ -98,15 +98,15 @@ class Schema:
         shared = len(self._by_name[relation.name]) > 1
         return ":".join(map(_quote, relation if shared else [relation.name]))
 
-    def path(self, path: PathLike) -> Path:
+    def path(self, path: PathLike, *, most_steps: int = MAX_PATH_STEPS) -> Path:
         """Reads `writes/^writes`, `author:writes:paper`, a list of DGL edge types, or initials such as `APA`."""
         if isinstance(path, str):
             is_initials = re.fullmatch("[A-Z]{2,}", path) and path not in self._by_name
             options = self._read_initials(path) if is_initials else self._read_text(path)
         else:
             options = [self._read_item(item) for item in path]
-        if not 1 <= len(options) <= MAX_PATH_STEPS:
-            raise InputError(f"a path has 1 to {MAX_PATH_STEPS} steps, got {len(options)}")
+        if not 1 <= len(options) <= most_steps:
+            raise InputError(f"a path has 1 to {most_steps} steps, got {len(options)}")
         return self._chain(options)
 
     def paths(self, paths: Sequence[PathLike] | str) -> list[Path]:

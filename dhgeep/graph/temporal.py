@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,31 +14,30 @@ import torch
 
 from dhgeep.errors import EmptyError, InputError, listed
 from dhgeep.graph.backend import dgl
-from dhgeep.graph.bounds import Time, to_tick
-from dhgeep.graph.clock import LIMIT
-from dhgeep.graph.columns import Columns
 from dhgeep.graph.events import Events, read_events
+from dhgeep.graph.gaps import usual_range
 from dhgeep.graph.heterograph import read_heterograph
 from dhgeep.graph.index import Edges, TimeIndex, as_tensor, check_size
 from dhgeep.graph.metapaths import suggest_metapaths
 from dhgeep.graph.mirrors import row_hashes
-from dhgeep.graph.readings import readings_for
 from dhgeep.graph.schema import Path, PathLike, Relation, Schema, Step
-from dhgeep.graph.split import usual_range
-from dhgeep.graph.tables import TableSource
+from dhgeep.io.bounds import Time, to_tick
+from dhgeep.io.cells import Ids, ids_as_text
+from dhgeep.io.clock import LIMIT
+from dhgeep.io.columns import Columns, spelling_of
+from dhgeep.io.readings import Inputs
+from dhgeep.io.rows import Held
+from dhgeep.io.spelling import IdIndex
+from dhgeep.io.tables import TableSource, in_memory
+from dhgeep.io.times import Earlier
 from dhgeep.native import CPU
-
-Ids = str | int | Iterable[str | int]  # one or several; a number stands for its digits
 
 
 class TemporalGraph:
-    """Build one with `from_events` or `from_dgl`. It never changes afterwards.
-
-    `dgl` is the heterograph. Its relations have the edge feature `time`, unless they are static.
-    """
+    """Build one with `from_events` or `from_dgl`. It never changes afterwards."""
 
     def __init__(self, events: Events, metapaths: Sequence[PathLike] = ()) -> None:
-        ids, edges, clock, self.columns, reverses = events
+        ids, edges, clock, self.readings, reverses = events
         if not edges:
             raise EmptyError("there are no events")
         self.schema = Schema(tuple(sorted(ids)), tuple(sorted(edges)), dict(reverses))
@@ -50,19 +49,27 @@ class TemporalGraph:
 
         self.edges: dict[Relation, Edges] = {}  # views of the heterograph's own memory
         ends = {r: tuple(as_tensor(np.asarray(end, np.int32)) for end in edges[r][:2]) for r in self.schema.relations}
-        self.dgl = dgl.heterograph({tuple(r): pair for r, pair in ends.items()}, self.counts, idtype=torch.int32)
+        self._stored = dgl.heterograph({tuple(r): pair for r, pair in ends.items()}, self.counts, idtype=torch.int32)
         for relation, (src, dst) in ends.items():
             ticks = edges[relation].time
-            if ticks is not None:
-                ticks = as_tensor(ticks).numpy()
-                self.dgl.edges[relation].data["time"] = torch.from_numpy(clock.numbers(ticks))
-            self.edges[relation] = Edges(src.numpy(), dst.numpy(), ticks)
+            self.edges[relation] = Edges(src.numpy(), dst.numpy(), None if ticks is None else as_tensor(ticks).numpy())
         self._indexes: dict[torch.device, TimeIndex] = {}
-        self._lookups: dict[str, pd.Index] = {}
+        self._lookups: dict[str, IdIndex] = {}
+
+    @cached_property
+    def dgl(self) -> Any:
+        """The heterograph, with int64 ids like all node numbers that users get. A relation has the edge feature
+        `time`, unless it is static.
+        """
+        graph = self._stored.long()
+        for relation, edges in self.edges.items():
+            if edges.time is not None:
+                graph.edges[relation].data["time"] = torch.from_numpy(self.clock.numbers(edges.time))
+        return graph
 
     @classmethod
     def from_events(cls, table: TableSource, *, metapaths: Sequence[PathLike] = (), **columns: Any) -> TemporalGraph:
-        """From a file or DataFrame with the columns src_type, src, relation, dst_type, dst and time.
+        """From files, a folder or a DataFrame with the columns src_type, src, relation, dst_type, dst and time.
 
         For other tables, `columns` are the fields of `Columns`, such as `src="Customer ID"`.
         """
@@ -78,9 +85,13 @@ class TemporalGraph:
         return cls(events, metapaths)
 
     @classmethod
-    def like(cls, other: TemporalGraph, table: TableSource) -> TemporalGraph:
-        """From a table that is laid out like one of those from which `other` was read."""
-        return cls(read_events([(table, columns) for columns in readings_for(table, other.columns)]))
+    def like(cls, other: TemporalGraph, table: TableSource, **columns: Any) -> TemporalGraph:
+        """From a table that continues one of those from which `other` was read. `columns` say what is different."""
+        inputs = Inputs(other.readings, [*other.schema.relations, *other.schema.reverses])
+        timed = {relation.name for relation, edges in other.edges.items() if edges.time is not None and len(edges.time)}
+        times = Earlier(other.clock, other.last) if timed and not columns.get("time_format") else None
+        options = {"spelling": spelling_of(other.readings)} | columns
+        return cls(read_events(inputs.readings_for(in_memory(table), options), Held(times, timed)))
 
     @classmethod
     def from_dgl(cls, graph: Any, time: str = "time", *, metapaths: Sequence[PathLike] = ()) -> TemporalGraph:
@@ -129,13 +140,23 @@ class TemporalGraph:
         return max(latest, default=0) + 1
 
     @cached_property
+    def usual_range(self) -> tuple[int, int]:
+        """The times of the first and the last event, stray dates aside."""
+        return usual_range(list(self.edges.values()))
+
+    @property
     def last(self) -> int:
-        """The time of the last event, stray dates aside."""
-        return usual_range(ticks)[1] if len(ticks := self.ticks()) else 0
+        return self.usual_range[1]
+
+    def usual(self, times: np.ndarray) -> np.ndarray:
+        """Without the stray ones, unless all are."""
+        first, last = self.usual_range
+        is_usual = (times >= first) & (times <= last)
+        return times if is_usual.all() or not is_usual.any() else times[is_usual]
 
     def checksum(self) -> str:
         """Of the nodes' counts and the events, in any order."""
-        sums = [int(row_hashes(*(c for c in edges if c is not None)).sum()) for edges in self.edges.values()]
+        sums = [int(row_hashes(*edges).sum()) for edges in self.edges.values()]
         return hashlib.sha256(repr((self.counts, self.schema.relations, sums)).encode()).hexdigest()[:16]
 
     def adopt_index(self, index: TimeIndex) -> None:
@@ -150,28 +171,20 @@ class TemporalGraph:
         return self._indexes[device]
 
     def find(self, node_type: str, ids: Ids) -> np.ndarray:
-        """The number of each id within its type, or -1 for one that the graph lacks."""
+        """The number of each id within its type, or -1 for one that the graph lacks. 7 finds 7.0, and 7.0 finds 7."""
         self.schema.check_type(node_type)
         if node_type not in self._lookups:
-            self._lookups[node_type] = pd.Index(self.ids[node_type].to_numpy(zero_copy_only=False), dtype=object)
-        return self._lookups[node_type].get_indexer(pd.Index(as_text(ids), dtype=object))
-
-    def as_typed(self, node_type: str, ids: Ids) -> tuple[list[str], np.ndarray]:
-        """As `find`, with the ids' text. Spaces around an id are dropped where only that makes it known."""
-        text = as_text(ids)
-        found = self.find(node_type, text)
-        if len(lost := np.flatnonzero(found < 0)):
-            found[lost] = self.find(node_type, [text[i].strip() for i in lost])
-            for i in lost[found[lost] >= 0]:
-                text[i] = text[i].strip()
-        return text, found
+            self._lookups[node_type] = IdIndex(self.ids[node_type], spelling_of(self.readings))
+        return self._lookups[node_type].find(ids_as_text(ids))
 
     def numbers(self, node_type: str, ids: Ids) -> np.ndarray:
         """As `find`, but an id that the graph lacks is an error."""
-        text, found = self.as_typed(node_type, ids)
+        found = self.find(node_type, text := ids_as_text(ids))
         if (found < 0).any():
-            unknown = dict.fromkeys(repr(text[i]) for i in np.flatnonzero(found < 0))
-            raise InputError(f"no {node_type} has the id {listed(unknown, 3)}")
+            unknown = list(dict.fromkeys(text[i] for i in np.flatnonzero(found < 0)))
+            (alike,) = IdIndex(self.ids[node_type], "caseless").find(unknown[:1])
+            hint = "" if alike < 0 else f"; the graph spells {unknown[0]!r} as {self.ids[node_type][alike].as_py()!r}"
+            raise InputError(f"no {node_type} has the id {listed(map(repr, unknown), 3)}{hint}")
         return found
 
     def names(self, node_type: str, numbers: np.ndarray) -> pd.api.extensions.ExtensionArray:
@@ -200,7 +213,7 @@ class TemporalGraph:
             new = {node_type: np.cumsum(mask, dtype=np.int32) - 1 for node_type, mask in stays.items()}
             edges = {r: Edges(new[r.src_type][e.src], new[r.dst_type][e.dst], e.time) for r, e in edges.items()}
             ids = {node_type: self.ids[node_type].filter(mask) for node_type, mask in stays.items()}
-        return TemporalGraph(Events(ids, edges, self.clock, self.columns, self.schema.reverses), self.named_metapaths)
+        return TemporalGraph(Events(ids, edges, self.clock, self.readings, self.schema.reverses), self.named_metapaths)
 
     def _mentioned(self, edges: Mapping[Relation, Edges]) -> dict[str, np.ndarray]:
         masks = {node_type: np.zeros(count, bool) for node_type, count in self.counts.items()}
@@ -211,9 +224,3 @@ class TemporalGraph:
     def to_events(self) -> pd.DataFrame:
         """The event table. A static relation's times are missing."""
         return Events(self.ids, self.edges, self.clock).to_frame()
-
-
-def as_text(ids: Ids) -> list[str]:
-    if isinstance(ids, str | int | np.integer):
-        return [str(ids)]
-    return list(map(str, ids.tolist() if hasattr(ids, "tolist") else ids))

@@ -52,6 +52,10 @@ class HawkesIntensity(nn.Module):
         """Equation 6: attention over hops."""
         return self.hop_logits.softmax(0)
 
+    @property
+    def has_default_functions(self) -> bool:
+        return self.affinity is negative_squared_distance and self.decay is exponential_decay
+
     def forward(
         self,
         block: Tensor,  # [rows, dim]
@@ -61,8 +65,7 @@ class HawkesIntensity(nn.Module):
         history: Instances,  # on rows of the block
     ) -> tuple[Tensor, Tensor]:
         """The two terms of equation 9: the pair's own [batch, width], and the history's [batch]."""
-        is_default = self.affinity is negative_squared_distance and self.decay is exponential_decay
-        run = influence if is_default and block.dtype == torch.float32 else self.plain
+        run = influence if self.has_default_functions and block.dtype == torch.float32 else self.plain
         return run(block, delta, self.omega, self.theta, sources, candidates, history)
 
     def plain(

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from dhgeep.errors import InputError
-from dhgeep.graph.bounds import Times, to_ticks
-from dhgeep.graph.clock import LIMIT
 from dhgeep.graph.index import as_tensor
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.bounds import Times, to_ticks
+from dhgeep.io.clock import LIMIT
 from dhgeep.native import choose_device
 
 Nodes = Tensor | np.ndarray | Sequence[int]

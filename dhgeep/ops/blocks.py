@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from dhgeep.graph.backend import dgl
-from dhgeep.graph.bounds import Time, to_tick
 from dhgeep.graph.schema import Step
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.bounds import Time, to_tick
 from dhgeep.native import derive_seed
 from dhgeep.ops.arguments import Nodes, check_output, node_numbers, within
 from dhgeep.ops.walk import walk

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from dhgeep import _C
 from dhgeep.errors import InputError, listed
-from dhgeep.graph.bounds import Times
-from dhgeep.graph.clock import STATIC
 from dhgeep.graph.schema import Path, PathLike, is_cyclic
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.bounds import Times
+from dhgeep.io.clock import STATIC
 from dhgeep.native import CPU, launch
 from dhgeep.ops.arguments import Nodes, bounds, check_output, node_numbers, within
 

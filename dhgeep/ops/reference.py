@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dhgeep.graph.clock import LIMIT, STATIC
 from dhgeep.graph.schema import Path, Step
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import LIMIT, STATIC
 
 _MASK = 2**64 - 1
 _STRIDE = 0x9E3779B97F4A7C15

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from dhgeep import _C
 from dhgeep.errors import InputError
-from dhgeep.graph.bounds import Times
 from dhgeep.graph.index import TimeIndex
 from dhgeep.graph.schema import PathLike, is_cyclic
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.bounds import Times
 from dhgeep.memory import empty
 from dhgeep.native import launch
 from dhgeep.ops.arguments import Nodes, bounds, check_output, node_numbers, within

@@ -13,11 +13,11 @@ from dhgeep.evaluation import baselines
 from dhgeep.evaluation.future import Figures, Future, joined_by_kind
 from dhgeep.evaluation.result import Evaluation
 from dhgeep.evaluation.scores import Scoring
-from dhgeep.graph.bounds import Time, to_tick
 from dhgeep.graph.links import target_times
 from dhgeep.graph.schema import Path, PathLike
 from dhgeep.graph.split import cut_at_share
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.bounds import Time, to_tick
 from dhgeep.model import DHGEEP
 from dhgeep.ops.arguments import within
 from dhgeep.prediction import SCORERS

@@ -16,11 +16,11 @@ from torch import Tensor
 from dhgeep.errors import InputError
 from dhgeep.graph.links import Links
 from dhgeep.graph.mirrors import find_mirrors, id_pairs
-from dhgeep.graph.rows import read_text_columns
 from dhgeep.graph.schema import Path, PathLike, flipped, is_cyclic
 from dhgeep.graph.sparse import batches
-from dhgeep.graph.tables import TableSource
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.rows import read_text_columns
+from dhgeep.io.tables import TableSource
 from dhgeep.model import DHGEEP
 from dhgeep.protocols.chronological import untrained
 from dhgeep.training.schedule import Observer

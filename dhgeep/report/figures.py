@@ -17,6 +17,8 @@ from torch.nn.functional import softplus
 
 from dhgeep.dynamics.moments import Moments
 from dhgeep.dynamics.outlook import Outlook
+from dhgeep.dynamics.series import Series
+from dhgeep.errors import printable
 from dhgeep.fitted import Fitted
 from dhgeep.ops.count import degrees
 
@@ -49,6 +51,7 @@ def figure(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
 
 
 def _short(name: str) -> str:
+    name = printable(name)
     return name if len(name) <= 44 else name[:43] + "…"
 
 
@@ -140,7 +143,7 @@ def growth(axes: Axes, fitted: Fitted, outlook: Outlook, moments: Moments) -> No
     }
     rows, lines = outlook.growth.nlargest(MOST_LINES, "expected"), []
     for name, expected, low, high in rows.to_numpy():
-        series = moments.series(times[name])
+        series = Series(times[name], moments.first, moments.now, moments.horizon, moments.grain)
         counts = [series.count((back - 1) * moments.horizon, back * moments.horizon) for back in range(past, 0, -1)]
         lines += axes.plot(range(-past, 0), counts, marker=".")
         axes.plot([-1, 0], [counts[-1], expected], linestyle=":", color=lines[-1].get_color())

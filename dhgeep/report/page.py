@@ -42,7 +42,7 @@ def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float 
     if len(ticks) and ticks.min() < ticks.max():
         if horizon is None:
             grain = next_moment(ticks, graph) - graph.last
-            horizon = graph.clock.write_duration(max(1, round(usual_span(ticks) / 16 / grain)) * grain)
+            horizon = graph.clock.write_duration(max(1, round(usual_span(graph.usual(ticks)) / 16 / grain)) * grain)
         outlook, length = model.forecast(horizon), graph.clock.duration(horizon)
         busiest = max((r for r, e in graph.edges.items() if e.time is not None), key=lambda r: len(graph.edges[r].src))
         targets = [t for t in fitted.targets or [(schema.Step(busiest),)] if not forecast_obstacle(graph, t)]

@@ -1,6 +1,7 @@
 """Embeddings in other tools' formats."""
 
 import re
+import zipfile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,6 +14,8 @@ from dhgeep.errors import InputError, listed
 from dhgeep.files import replacing
 
 ROWS_AT_ONCE = 1 << 14
+LONG_ID = 256  # characters
+MOST_PADDING_IN_MEMORY, MOST_PADDING_ON_DISK = 2 << 30, 16 << 20  # bytes, beyond those of the embeddings
 
 
 def export(nodes: pa.Table, embeddings: np.ndarray, path: Path) -> None:
@@ -41,17 +44,29 @@ def _write_word2vec(nodes: pa.Table, embeddings: np.ndarray, path: Path) -> None
                 print(re.sub(r"[\s%]", lambda found: quote(found[0]), f"{node_type}:{name}"), vector, file=file)
 
 
-def _arrays(nodes: pa.Table, embeddings: np.ndarray) -> dict[str, np.ndarray]:
+def _arrays(nodes: pa.Table, embeddings: np.ndarray, most_padding: int) -> dict[str, np.ndarray]:
+    """NumPy pads all text to the longest."""
+    for name in nodes.column_names:
+        lengths = pc.utf8_length(nodes[name]).to_numpy().astype(np.int64)
+        if lengths.max() > LONG_ID and 4 * (lengths.max() - lengths).sum() > most_padding + embeddings.nbytes:
+            raise InputError(
+                f"one {name} has {lengths.max():,} characters, and NumPy would pad all to that: export as .parquet"
+            )
     return {name: np.array(values, dtype=str) for name, values in nodes.to_pydict().items()} | {"embedding": embeddings}
 
 
 def _write_npz(nodes: pa.Table, embeddings: np.ndarray, path: Path) -> None:
-    with path.open("wb") as file:
-        np.savez(file, **_arrays(nodes, embeddings))  # type: ignore[arg-type]
+    """As np.savez does, but the padded text is compressed. Compressing the floats would be slow and gain little."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in _arrays(nodes, embeddings, MOST_PADDING_IN_MEMORY).items():
+            member = zipfile.ZipInfo(f"{name}.npy")
+            member.compress_type = zipfile.ZIP_DEFLATED if array.dtype.kind == "U" else zipfile.ZIP_STORED
+            with archive.open(member, "w", force_zip64=True) as file:
+                np.save(file, array)
 
 
 def _write_npy(nodes: pa.Table, embeddings: np.ndarray, path: Path) -> None:
-    arrays = _arrays(nodes, embeddings)
+    arrays = _arrays(nodes, embeddings, MOST_PADDING_ON_DISK)
     fields = [(name, array.dtype, array.shape[1:]) for name, array in arrays.items()]
     with path.open("wb") as file:
         np.save(file, np.rec.fromarrays(list(arrays.values()), dtype=fields))

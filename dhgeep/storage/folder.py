@@ -3,22 +3,26 @@
 Replacing the manifest is the one step that switches from the earlier model to the new one.
 """
 
-import fcntl
 import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
+
+import filelock
 
 from dhgeep.errors import DhgeepError, InputError
-from dhgeep.files import MANIFEST, flush, is_data_file, partial_name, replacing
+from dhgeep.files import MANIFEST, check_reachable, flush, is_data_file, partial_name, replacing
 from dhgeep.training.checkpoint import RUN
 
 FORMAT = "dhgeep"
-VERSION = 1
+VERSION = 2
+LOCK = ".lock"
 CHECKPOINTS = "checkpoint"
+
+T = TypeVar("T")
 
 
 def _checksum(path: Path) -> str:
@@ -43,10 +47,10 @@ def has_checkpoints(folder: Path) -> bool:
 
 def check_destination(folder: Path, overwrite: bool) -> None:
     def is_leftover(file: Path) -> bool:
-        return is_data_file(file) or (
-            file.name == CHECKPOINTS and file.is_dir() and all(map(is_data_file, file.iterdir()))
-        )
+        is_unstarted = file.name == CHECKPOINTS and file.is_dir() and all(map(is_data_file, file.iterdir()))
+        return is_data_file(file) or file.name == LOCK or is_unstarted
 
+    check_reachable(folder)
     if has_checkpoints(folder):
         if not overwrite:
             raise InputError(
@@ -63,34 +67,54 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def _locked(folder: Path, mode: int) -> Iterator[None]:
-    """Keeps a save from deleting the files that another process is reading or writing."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Makes the writers of a folder wait for each other, so that no one's work is lost. A thread may nest it."""
+    file = Path(os.path.realpath(folder), LOCK)
+    lock = filelock.FileLock(file, is_singleton=True)
     try:
-        with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(descriptor, mode)
+        lock.acquire()
+    except (OSError, NotImplementedError) as error:
+        raise DhgeepError(f"cannot lock {folder} against other writers ({error}); choose another folder") from None
+    try:
         yield
     finally:
-        os.close(descriptor)
+        if lock.lock_counter == 1:  # a waiter notices that its file is gone, and takes a new one
+            file.unlink(missing_ok=True)
+        lock.release()
 
 
-@contextmanager
-def sole_writer(folder: Path | None) -> Iterator[None]:
-    """Makes updates of one model wait for each other, so that none is lost."""
-    if folder is None or not is_model(folder):
-        yield
-        return
-    (folder / ".lock").touch()
-    with _locked(folder / ".lock", fcntl.LOCK_EX):
-        yield
+class Version(NamedTuple):
+    """Which model a folder held at some moment."""
+
+    folder: str
+    manifest: bytes
+
+    @classmethod
+    def of(cls, folder: Path) -> "Version":
+        return cls(os.path.realpath(folder), (folder / MANIFEST).read_bytes() if (folder / MANIFEST).exists() else b"")
 
 
-def write(folder: Path, manifest: dict[str, Any], files: Mapping[str, Callable[[Path], None]], overwrite: bool) -> None:
-    """`files` maps a name such as weights.safetensors to the function that writes it."""
+def write(
+    folder: Path,
+    manifest: dict[str, Any],
+    files: Mapping[str, Callable[[Path], None]],
+    overwrite: bool,
+    replaced: Version | None,
+) -> Version:
+    """`files` maps a name such as weights.safetensors to the function that writes it.
+
+    `replaced` is the model that this one continues: if that came from this folder, it must still be there.
+    """
     check_destination(folder, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
-    with _locked(folder, fcntl.LOCK_EX):
+    with sole_writer(folder):
         check_destination(folder, overwrite)
+        present = Version.of(folder)
+        if replaced and replaced.folder == present.folder and present.manifest not in (b"", replaced.manifest):
+            raise DhgeepError(
+                f"{folder} has been saved to since this model was loaded, and that work would be lost: "
+                "load it and update again, or save to another folder"
+            )
         earlier, names = set(folder.iterdir()), {}
         try:
             for name, write_file in files.items():
@@ -105,34 +129,44 @@ def write(folder: Path, manifest: dict[str, Any], files: Mapping[str, Callable[[
             _remove_unlisted(folder, keep=earlier)
             raise
         _remove_unlisted(folder, keep=set())
+        return Version.of(folder)
 
 
 def _remove_unlisted(folder: Path, keep: set[Path]) -> None:
-    manifest = (folder / MANIFEST).read_bytes() if (folder / MANIFEST).exists() else b""
+    manifest = Version.of(folder).manifest
     for file in set(folder.iterdir()) - keep:
         if is_data_file(file) and f'"{file.name}"'.encode() not in manifest:
             file.unlink()
 
 
-@contextmanager
-def read(folder: Path) -> Iterator[tuple[dict[str, Any], dict[str, Path]]]:
-    """Yields the manifest and its checked files. A fault in what the block reads from them is reported as damage."""
-    if not is_model(folder):
-        raise InputError(
-            f"{folder} is not a model: " + (f"it has no {MANIFEST} of ours" if folder.exists() else "no such folder")
-        )
-    with _locked(folder, fcntl.LOCK_SH):
+def read(folder: Path, load: Callable[[dict[str, Any], dict[str, Path]], T]) -> tuple[T, Version]:
+    """Calls `load` with the manifest and its checked files. A fault in what it reads is reported as damage.
+
+    It takes no lock, so that a folder may be read-only: if a save replaces the files meanwhile, it starts again.
+    """
+    while True:
+        if not is_model(folder):
+            reason = f"it has no {MANIFEST} of ours" if folder.exists() else "no such folder"
+            raise InputError(f"{folder} is not a model: {reason}")
+        version = Version.of(folder)
         try:
-            manifest = json.loads((folder / MANIFEST).read_bytes())
-            if manifest["format_version"] > VERSION:
-                raise DhgeepError(
-                    f"{folder} has model format {manifest['format_version']}, newer than {VERSION}: upgrade dhgeep"
-                )
-            files = {role: folder / Path(name).name for role, name in manifest["files"].items()}
-            for file in files.values():
-                if not file.is_file() or _checksum(file) not in file.name:
-                    raise ValueError(f"{file.name} is missing or has changed")
-            yield manifest, files
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            reason = f"its manifest lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
+            return load(*_checked(folder, json.loads(version.manifest))), version
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, OSError) as error:
+            if Version.of(folder) != version:
+                continue
+            if isinstance(error, OSError):
+                raise
+            reason = f"its manifest lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
             raise InputError(f"the model in {folder} is damaged: {reason}") from error
+
+
+def _checked(folder: Path, manifest: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Path]]:
+    if manifest["format_version"] > VERSION:
+        raise DhgeepError(
+            f"{folder} has model format {manifest['format_version']}, newer than {VERSION}: upgrade dhgeep"
+        )
+    files = {role: folder / Path(name).name for role, name in manifest["files"].items()}
+    for file in files.values():
+        if not file.is_file() or _checksum(file) not in file.name:
+            raise ValueError(f"{file.name} is missing or has changed")
+    return manifest, files

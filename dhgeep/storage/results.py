@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dhgeep.errors import InputError
+from dhgeep.errors import CONTROL, InputError, printable
 from dhgeep.files import check_writable, replacing
+from dhgeep.io.cells import matches
 
 log = logging.getLogger("dhgeep")
 
@@ -33,10 +34,11 @@ def check_output(out: Path | None, *inputs: Path | None) -> None:
 def write_results(frames: Iterable[pd.DataFrame], out: Path | None = None, *, exact: bool = False) -> None:
     """CSV, or TSV or Parquet by the ending of `out`.
 
-    In CSV and TSV, text that a spreadsheet would take for a formula gets an apostrophe, unless `exact`.
+    In CSV and TSV, text that a spreadsheet would take for a formula gets an apostrophe, and what may reach a terminal
+    has its control characters escaped, unless `exact`.
     """
     if out is None:
-        return _write_text(frames, sys.stdout, ",", exact)
+        return _write_text(frames if exact else map(_escaped, frames), sys.stdout, ",", exact)
     check_output(out)
     ending = out.suffix.lower()
     with replacing(out) as partial:
@@ -47,8 +49,18 @@ def write_results(frames: Iterable[pd.DataFrame], out: Path | None = None, *, ex
                 for table in chain([first], tables):
                     writer.write_table(table)
         else:
+            if not exact and out.exists() and not out.is_file():
+                frames = map(_escaped, frames)
             with partial.open("w", encoding="utf-8", newline="") as file:
                 _write_text(frames, file, "\t" if ending == ".tsv" else ",", exact)
+
+
+def _escaped(frame: pd.DataFrame) -> pd.DataFrame:
+    for name in frame.select_dtypes(["object", "string"]):
+        if matches(pa.array(frame[name], pa.large_string()), CONTROL).any():
+            log.warning("control characters in %s are escaped; --exact or --out FILE leaves them as they are", name)
+            frame = frame.assign(**{name: frame[name].map(printable)})
+    return frame
 
 
 def _write_text(frames: Iterable[pd.DataFrame], file: TextIO, delimiter: str, exact: bool) -> None:

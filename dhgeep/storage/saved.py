@@ -1,27 +1,29 @@
 """A Fitted as files; docs/model-format.md describes them."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from dhgeep.fitted import Fitted
 from dhgeep.forecasting.fit import Trained, untrained_network
 from dhgeep.forecasting.plan import Plan
-from dhgeep.graph.axis import TimeAxis
-from dhgeep.graph.clock import Clock
-from dhgeep.graph.columns import Columns
 from dhgeep.graph.events import Events
 from dhgeep.graph.index import Edges
-from dhgeep.graph.schema import Relation
+from dhgeep.graph.schema import MAX_PATH_STEPS, Relation
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.settings import Settings
+from dhgeep.native import seeded
+from dhgeep.nn.loss import JointLoss
 from dhgeep.storage import folder
-from dhgeep.training.schedule import Epoch
+from dhgeep.storage.folder import Version
+from dhgeep.storage.manifest import Manifest
 from dhgeep.training.trainer import SHARDED
 from dhgeep.versions import versions
 
@@ -34,7 +36,7 @@ def node_table(graph: TemporalGraph) -> pa.Table:
     return pa.table({"node_type": types, "id": pa.chunked_array(graph.ids.values())})
 
 
-def save(fitted: Fitted, path: Path, overwrite: bool) -> None:
+def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) -> Version:
     graph = fitted.graph
 
     def write_events(file: Path) -> None:
@@ -66,13 +68,14 @@ def save(fitted: Fitted, path: Path, overwrite: bool) -> None:
         "reverses": list(graph.schema.reverses.items()),
         "clock": asdict(graph.clock),
         "axis": asdict(fitted.axis),
-        "columns": [columns.model_dump(exclude_defaults=True) for columns in graph.columns],
+        "columns": [columns.model_dump(exclude_defaults=True) for columns in graph.readings],
         "metapaths": [graph.schema.spell(path) for path in fitted.metapaths],
         "targets": [graph.schema.spell(path) for path in fitted.targets],
         "forecasters": [
             asdict(plan) | {"paths": list(map(graph.schema.spell, plan.paths)), "validation": validation}
             for plan, _, validation in fitted.forecasters.values()
         ],
+        "own_intensity": fitted.has_own_intensity,
         "curve": [epoch._asdict() for epoch in fitted.curve],
     }
     files = {
@@ -80,43 +83,65 @@ def save(fitted: Fitted, path: Path, overwrite: bool) -> None:
         "nodes.parquet": lambda file: pq.write_table(node_table(graph), file),
         "events.parquet": write_events,
     }
-    folder.write(path, manifest, files, overwrite)
+    return folder.write(path, manifest, files, overwrite, replaced)
 
 
-def load(path: Path, device: torch.device) -> Fitted:
-    with folder.read(path) as (manifest, files):
-        names, events = pq.ParquetFile(files["nodes"]).read()["id"], pq.ParquetFile(files["events"]).read()
-        ids, edges = {}, {}
-        for node_type, count in manifest["nodes"].items():
-            ids[node_type], names = names[:count].combine_chunks(), names[count:]
-        for relation in manifest["relations"]:
-            own, events = events[: relation["events"]], events[relation["events"] :]
-            ticks = None if relation["static"] else own["time"].to_numpy()
-            edges[Relation(*(relation[f] for f in Relation._fields))] = Edges(
-                own["src"].to_numpy(), own["dst"].to_numpy(), ticks
-            )
-        weights = safetensors.torch.load_file(files["weights"], str(device))
-        if len(names) or len(events) or len(weights["embeddings"]) != sum(manifest["nodes"].values()):
-            raise ValueError("its manifest does not fit its files")
-        columns = [Columns(**fields) for fields in manifest["columns"]]
-        reverses = {Relation(*name): Relation(*original) for name, original in manifest["reverses"]}
-        graph = TemporalGraph(Events(ids, edges, Clock(**manifest["clock"]), columns, reverses), manifest["metapaths"])
-        forecasters = {}
-        for number, saved in enumerate(manifest["forecasters"]):
-            plan = Plan(
-                tuple(map(graph.schema.path, saved["paths"])), tuple(saved["half_lives"]), saved["uses_embedding"]
-            )
-            network = untrained_network(plan, 0, device).requires_grad_(False)
-            for name, weight in network.state_dict().items():
-                weight.copy_(weights.pop(f"forecasters.{number}.{name}"))
-            forecasters[plan.target] = Trained(plan, network, saved["validation"])
-        return Fitted(
-            settings=Settings(**manifest["settings"]),
-            graph=graph,
-            metapaths=graph.metapaths,
-            targets=[graph.schema.path(target) for target in manifest["targets"]],
-            axis=TimeAxis(**manifest["axis"]),
-            weights=weights,
-            curve=[Epoch(**epoch) for epoch in manifest["curve"]],
-            forecasters=forecasters,
+def load(path: Path, device: torch.device) -> tuple[Fitted, Version]:
+    return folder.read(path, partial(_load, device=device))
+
+
+def _load(fields: dict[str, Any], files: dict[str, Path], device: torch.device) -> Fitted:
+    manifest = Manifest.of(fields)
+    graph = _load_graph(manifest, files)
+    weights = safetensors.torch.load_file(files["weights"], str(device))
+    forecasters = {}
+    for number, saved in enumerate(manifest.forecasters):
+        paths = tuple(graph.schema.path(path, most_steps=MAX_PATH_STEPS + 2) for path in saved.paths)
+        plan = Plan(paths, saved.half_lives, saved.uses_embedding)
+        network = untrained_network(plan, 0, device).requires_grad_(False)
+        network.load_state_dict({name: weights.pop(f"forecasters.{number}.{name}") for name in network.state_dict()})
+        forecasters[plan.target] = Trained(plan, network, saved.validation)
+    _check_shapes(weights, manifest, graph)
+    return Fitted(
+        settings=manifest.settings,
+        graph=graph,
+        metapaths=graph.metapaths,
+        targets=[graph.schema.path(target) for target in manifest.targets],
+        axis=manifest.axis,
+        weights=weights,
+        curve=manifest.curve,
+        forecasters=forecasters,
+        has_own_intensity=manifest.own_intensity,
+    )
+
+
+def _load_graph(manifest: Manifest, files: dict[str, Path]) -> TemporalGraph:
+    nodes, events = pq.ParquetFile(files["nodes"]).read(), pq.ParquetFile(files["events"]).read()
+    fits = len(nodes) == sum(manifest.nodes.values()) and len(events) == sum(r.events for r in manifest.relations)
+    ids, edges = {}, {}
+    for node_type, count in manifest.nodes.items():
+        own, nodes = nodes[:count], nodes[count:]
+        ids[node_type] = own["id"].combine_chunks()
+        fits &= count == 0 or own["node_type"][0].as_py() == own["node_type"][-1].as_py() == node_type
+    for number, saved in enumerate(manifest.relations):
+        own, events = events[: saved.events], events[saved.events :]
+        src, dst = own["src"].to_numpy(), own["dst"].to_numpy()
+        fits &= own["time"].null_count == saved.static * len(own) and bool((own["relation"].to_numpy() == number).all())
+        fits &= (
+            src.max(initial=-1) < manifest.nodes[saved.src_type]
+            and dst.max(initial=-1) < manifest.nodes[saved.dst_type]
         )
+        ticks = None if saved.static else own["time"].to_numpy()
+        edges[Relation(saved.src_type, saved.name, saved.dst_type)] = Edges(src, dst, ticks)
+    if not fits or any(original not in edges for _, original in manifest.reverses):
+        raise ValueError("its manifest does not fit its files")
+    events = Events(ids, edges, manifest.clock, manifest.columns, dict(manifest.reverses))
+    return TemporalGraph(events, manifest.metapaths)
+
+
+def _check_shapes(weights: dict[str, Tensor], manifest: Manifest, graph: TemporalGraph) -> None:
+    with seeded(0):
+        expected = {n: w.shape for n, w in JointLoss(manifest.settings, len(graph.metapaths)).state_dict().items()}
+    expected["embeddings"] = torch.Size([graph.num_nodes, manifest.settings.dim])
+    if any(weights[name].shape != shape for name, shape in expected.items()):
+        raise ValueError("its settings do not fit its weights")

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,10 @@ import torch.distributed as dist
 
 from dhgeep.native import choose_device
 from dhgeep.training.group import ALONE, Group
+
+# The others wait while the leader fits forecasters and saves, however long that takes. A rank that dies is noticed
+# by its closed connections, and by torchrun.
+PATIENCE = timedelta(days=20)
 
 
 @contextmanager
@@ -27,7 +32,7 @@ def launched(device: str = "auto") -> Iterator[Group]:
         torch.cuda.set_device(choose_device(device))
     with ALONE.talking():
         store, rank, size = next(dist.rendezvous("env://"))
-        dist.init_process_group(backend, store=_fresh(store, rank, size), rank=rank, world_size=size)
+        dist.init_process_group(backend, store=_fresh(store, rank, size), rank=rank, world_size=size, timeout=PATIENCE)
     group = Group(dist.get_rank(), dist.get_world_size(), device)
     yield group
     group.everyones(None)

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from dhgeep.graph.axis import TimeAxis
-from dhgeep.graph.clock import STATIC
 from dhgeep.graph.schema import Path
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import STATIC
 from dhgeep.native import CPU, derive_seed
 from dhgeep.nn.dynamics import WINDOWS, Activity, Growth
 from dhgeep.nn.loss import Batch

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import COLUMNS, python, shop, table
+from helpers import COLUMNS, QUICK, python, shop, table
 
 import dhgeep
 from dhgeep.native import cuda_obstacle
 
 ROOT = Path(__file__).parents[2]
-QUICK = ["--dim", 4, "--epochs", 1, "--batch-size", 2000]
 ODD_IDS = ["007", "NA", "a b", 'say "hi", you', "é", "-5", "@name", "=1+1", "<script>alert(1)</script>", "$\\bad{$"]
 
 
@@ -168,3 +167,30 @@ def test_a_dgl_that_will_not_import_is_one_message_and_help_needs_neither_it_nor
 
 def test_version(cli):
     assert cli("--version") == (0, f"dhgeep {dhgeep.__version__}\n", "")
+
+
+def test_no_control_character_of_the_data_reaches_the_terminal(cli):
+    name = "x\x1b[2J\x9b\r"
+    events = shop(300).replace({"u1": name + "u", "user": name + "t", "buys": name + "r"})
+    events.to_parquet("events.parquet")
+    runs = [
+        cli("train", "events.parquet", *QUICK),
+        cli("inspect", "events.parquet"),
+        cli("predict", "model"),
+        cli("explain", "model", name + "u", events.dst[events.src == name + "u"].iloc[0]),
+        cli("forecast", "model", "--horizon", "7d"),
+        cli("update", "model", "events.parquet", "--no-overlap"),
+        cli("predict", "model", "--target", "none"),
+    ]
+    assert [run.status for run in runs] == [0] * 6 + [1]
+    assert not any(re.search("[\x1b\x9b\r]", run.out + run.err) for run in runs)
+    assert all("x\\x1b[2J" in run.out + run.err for run in runs[1:])
+    assert name in cli("predict", "model", "--exact").out
+
+
+def test_one_long_id_does_not_swell_an_export(cli):
+    shop(3000, users=500).replace({"u1": "x" * 20_000}).to_csv("events.csv", index=False)
+    cli("train", "events.csv", *QUICK)
+    assert cli("export", "model", "--out", "e.npz").status == 0
+    assert Path("e.npz").stat().st_size < 200_000 and "x" * 20_000 in np.load("e.npz")["id"]
+    assert "export as .parquet" in cli("export", "model", "--out", "e.npy").err

@@ -4,7 +4,7 @@ from helpers import graph_of
 
 from dhgeep.evaluation.queries import Queries
 from dhgeep.evaluation.scores import in_dense_parts
-from dhgeep.graph.clock import LIMIT
+from dhgeep.io.clock import LIMIT
 
 
 def written(rows):

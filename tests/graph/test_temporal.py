@@ -1,8 +1,10 @@
 import pickle
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
-from helpers import graph_of, heterograph
+from helpers import TYPES, graph_of, heterograph
 
 from dhgeep import InputError, TemporalGraph, random_walk
 from dhgeep.graph.backend import dgl
@@ -81,3 +83,57 @@ def test_a_mirror_in_another_id_space_is_found():
         )
     )
     assert [r.name for r in find_mirrors(graph.ids, graph.edges, graph.schema.relations[0])] == ["cites"]
+
+
+FOLLOWS = ("user", "follows", "user")
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        dgl.AddReverse(),
+        dgl.AddReverse(copy_edata=True),
+        dgl.AddReverse(sym_new_etype=True),
+        lambda graph: dgl.add_reverse_edges(graph, copy_edata=True),
+        dgl.Compose([dgl.AddReverse(), dgl.AddSelfLoop(allow_duplicate=True)]),
+    ],
+)
+def test_reverses_and_loops_within_one_type_are_not_events(transform):
+    edges = ([0, 1, 3], [1, 2, 3], [900, 10, 20])
+    graph = TemporalGraph.from_dgl(transform(heterograph({FOLLOWS: edges})))
+    assert [column.tolist() for column in graph.edges[FOLLOWS]] == list(edges)
+    assert random_walk(graph, [1], "^follows", before=50, length=1).tolist() == [[1, -1]]
+
+
+def test_untimed_reverses_that_cannot_be_told_apart_are_refused():
+    nodes = list(range(30))
+    shuffled = dgl.AddReverse()(heterograph({FOLLOWS: (nodes, [n + 1 for n in nodes], [n + 5 for n in nodes])}))
+    with pytest.raises(InputError, match="reverse of time 0"):
+        TemporalGraph.from_dgl(dgl.reorder_graph(shuffled, edge_permute_algo="dst"))
+    both = dgl.AddReverse()(heterograph(EDGES))
+    assert TemporalGraph.from_dgl(dgl.remove_edges(both, [0], "rev_buys")).num_events == 5
+    with pytest.raises(InputError, match="rev_buys has no times"):
+        TemporalGraph.from_dgl(dgl.remove_edges(both, [0], "buys"))
+
+
+def test_times_of_any_type_of_number():
+    graph = heterograph({BUYS: ([0, 1], [0, 0], [1, 2]), BRAND: ([0], [0], [2**53 + 1])})
+    graph.edges["buys"].data["time"] = torch.tensor([3, 200], dtype=torch.bfloat16)
+    read = TemporalGraph.from_dgl(graph)
+    assert sorted(read.ticks()) == [3, 200, 2**53 + 1]
+    assert random_walk(read, [0, 1], "buys", before=torch.tensor([4, 4]).bfloat16()).tolist() == [[0, 0], [1, -1]]
+
+
+@pytest.mark.parametrize("kind", ["nanoseconds", "float32", "rounded to float32"])
+def test_no_event_is_before_its_own_time_as_a_float(kind):
+    rng, nodes = np.random.default_rng(0), np.arange(200)
+    times = {
+        "nanoseconds": pd.to_datetime(rng.integers(17 * 10**17, 18 * 10**17, 200)),
+        "float32": rng.uniform(0, 100, 200).round(2).astype(np.float32),
+        "rounded to float32": rng.integers(17 * 10**8, 18 * 10**8, 200),
+    }[kind]
+    graph = TemporalGraph.from_events(pd.DataFrame({"src": nodes, "dst": nodes, "time": times}), **TYPES)
+    (src, _), own = graph.dgl.edges(), graph.dgl.edata["time"]
+    bounds = {"nanoseconds": own, "float32": own.float().tolist(), "rounded to float32": own.float()}[kind]
+    assert (random_walk(graph, src, "links", before=bounds)[:, 1] == -1).all()
+    assert (random_walk(graph, src, "links", before=own * (1 + 1e-6) + 1e-3)[:, 1] >= 0).all()

@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 import textwrap
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import COLUMNS, python, same_weights
+from helpers import COLUMNS, python, rows_of, same_weights, shop
 
 from dhgeep import DHGEEP, DhgeepError, InputError, TemporalGraph
 
@@ -115,3 +116,55 @@ print(len(os.listdir(folder)))
 def test_a_kill_or_a_full_disk_at_any_point_of_a_save_leaves_a_whole_model(folder):
     outcomes = python("-c", FAILING_SAVES, folder).stdout.splitlines()
     assert outcomes == ["-9 3000"] * 4 + ["-9 3001"] + ["3 3000"] * 2 + ["4"]
+
+
+def edits(value):
+    """Copies of a JSON value with one part of it changed or removed."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 1)):
+            for edited in edits(value[key]):
+                copy = value.copy()
+                copy[key] = edited
+                yield copy
+    yield from ("text", -1, None, []) if value != -1 else ()
+
+
+def test_an_edited_manifest_is_one_line_or_still_a_model(tmp_path):
+    folder = Path(shutil.copytree(FORMAT_1 / "model", tmp_path / "model"))
+    manifest, refused = json.loads((folder / "manifest.json").read_text()), 0
+    for edited in edits(manifest):
+        (folder / "manifest.json").write_text(json.dumps(edited))
+        try:
+            model = DHGEEP.load(folder, device="cpu")
+            model.predict("buys", "u1")
+            model.update(pd.DataFrame({"Customer": ["new"], "Product": ["i1"], "Day": ["01.01.2025"]}))
+        except DhgeepError as error:
+            refused += 1
+            assert "\n" not in str(error)
+    assert refused > 200
+
+
+def test_a_model_of_format_1_is_saved_as_the_present_one_and_loses_nothing(tmp_path):
+    old = DHGEEP.load(FORMAT_1 / "model", device="cpu")
+    old.save(tmp_path / "m")
+    new = DHGEEP.load(tmp_path / "m", device="cpu")
+    assert same_weights(old, new) and rows_of(old.graph) == rows_of(new.graph) and old.predict().equals(new.predict())
+
+
+def test_a_format_1_clock_keeps_its_offset_and_files_of_one_name_are_told_apart(tmp_path):
+    folder = Path(shutil.copytree(FORMAT_1 / "model", tmp_path / "model"))
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["clock"] |= {"pattern": "iso2023-11-14T01:00:00+01:00", "utc_offset": 3600}
+    manifest["columns"].append(manifest["columns"][0] | {"relation": "views", "where": []})
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    model = DHGEEP.load(folder, device="cpu")
+    assert model.graph.to_events().time.dropna().iloc[0] == "2023-11-14T01:00:00+01:00"
+    with pytest.raises(InputError, match="choose from buys, views"):
+        model.update(pd.DataFrame({"Customer": ["new"], "Product": ["i1"], "Day": ["01.01.2025"]}))
+
+
+def test_a_model_can_be_pickled_at_any_time(shop_model):
+    expected = shop_model.predict(horizon="7d")
+    copy = pickle.loads(pickle.dumps(shop_model))
+    assert copy.predict(horizon="7d").equals(expected)
+    assert copy.update(shop(1, seed=1)).graph.num_events == 3001

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -36,9 +37,9 @@ def start(cli, threads):
     shop(1500).to_csv("events.csv", index=False)
     started = []
 
-    def popen(*arguments, launcher=()):
+    def popen(*arguments, launcher=(), program=("-m", "dhgeep")):
         environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-        line = [sys.executable, *launcher, "-m", "dhgeep", *arguments]
+        line = [sys.executable, *launcher, *program, *arguments]
         started.append(
             subprocess.Popen(line, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         )
@@ -118,3 +119,26 @@ def test_torchrun_restarts_from_the_last_checkpoint(start):
     assert launcher.returncode == 0, err
     assert "resuming after epoch" in err
     assert len(load().predict(sources="u0")) == 10
+
+
+SLOW_LEADER = """
+import datetime, os, sys, time, torch.distributed as dist, dhgeep.cli, dhgeep.model
+dist.distributed_c10d.default_pg_timeout = datetime.timedelta(seconds=3)  # stands for torch's 30 minutes
+save = dhgeep.DHGEEP.save
+dhgeep.DHGEEP.save = lambda *arguments, **options: (time.sleep(5), save(*arguments, **options))
+if os.environ["RANK"] == "1" and "--seed" in sys.argv:
+    sys.argv[2] = "absent.csv"
+dhgeep.cli.main()
+"""
+
+
+@needs_ranks
+def test_the_others_wait_for_a_slow_leader_and_any_ranks_error_is_shown(start):
+    Path("slow.py").write_text(SLOW_LEADER)
+    launcher = start(*TRAIN, launcher=TORCHRUN, program=["slow.py"])
+    _, err = launcher.communicate(timeout=150)
+    assert launcher.returncode == 0 and load().is_fitted, err
+    _, err = start(*TRAIN, "--overwrite", "--seed", "1", launcher=TORCHRUN, program=["slow.py"]).communicate(
+        timeout=150
+    )
+    assert re.search(r"error: absent.csv: no such file.*\(rank 1\)", err)

@@ -1,6 +1,5 @@
 """The user's times, and the int64 ticks that stand for them."""
 
-import datetime as dt
 import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dhgeep.errors import InputError
+from dhgeep.io.zones import Zone, split_zone, write_offset
 
 STATIC = -(2**63)  # the time of an edge that has none
 LIMIT = 2**62  # ticks stay below it, so that any two can be subtracted
@@ -28,7 +28,7 @@ class Clock:
     unit: Unit = "number"
     decimals: int = 0
     pattern: str | None = None  # how dates are written; None where times are plain numbers
-    utc_offset: int | None = None  # in seconds, for dates with a zone
+    zone: Zone | None = None  # for dates that have one
 
     def shift_from(self, other: "Clock") -> int:
         """The power of ten that turns the other clock's ticks into this one's."""
@@ -38,10 +38,15 @@ class Clock:
     def covering(self, other: "Clock") -> "Clock":
         """This clock, made fine enough for the other's times too."""
         if (self.unit in DIGITS_OF_A_SECOND) != (other.unit in DIGITS_OF_A_SECOND):
-            raise InputError(f"times of two kinds cannot be mixed: {self.kind} and {other.kind}")
-        if self.pattern and other.pattern and (self.utc_offset is None) != (other.utc_offset is None):
-            raise InputError("dates with a time zone and dates without one cannot be mixed")
-        return replace(self, decimals=self.decimals - min(0, self.shift_from(other)))
+            raise InputError(
+                f"times of two kinds cannot be mixed: {self.kind} and {other.kind}; "
+                "if they are of one kind, name it with --time-format"
+            )
+        if self.pattern and other.pattern and (self.zone is None) != (other.zone is None):
+            remedy = "say where the latter were taken with --time-zone"
+            raise InputError(f"dates with a time zone and dates without one cannot be mixed: {remedy}")
+        zone = self.zone.joined(other.zone) if self.zone and other.zone else self.zone
+        return replace(self, decimals=self.decimals - min(0, self.shift_from(other)), zone=zone)
 
     def convert(self, ticks: np.ndarray, other: "Clock") -> np.ndarray:
         """The other clock's ticks on this one, which must cover it."""
@@ -66,18 +71,26 @@ class Clock:
         if self.pattern is None:
             return self.numbers(ticks)
         unit = next(unit for unit, digits in DIGITS_OF_A_SECOND.items() if digits >= self.decimals)
-        local = ticks + (self.utc_offset or 0) * 10**self.decimals
+        offsets = self.zone.offsets_at(ticks // 10**self.decimals) if self.zone else np.zeros(len(ticks), int)
+        local = ticks + offsets * 10**self.decimals
         moments = (local * 10 ** (DIGITS_OF_A_SECOND[unit] - self.decimals)).astype(f"datetime64[{unit}]")
-        if not self.pattern.startswith(ISO):
-            zone = None if self.utc_offset is None else dt.timezone(dt.timedelta(seconds=self.utc_offset))
-            return pd.DatetimeIndex(moments).tz_localize(zone).strftime(self.pattern).to_numpy(dtype=object)
-        # An ISO pattern carries a sample, whose length, separator and zone are kept.
-        sample = self.pattern.removeprefix(ISO)
-        zone_text = sample[len(without_zone(sample)) :]
+        shown = np.empty(len(ticks), object)
+        for offset in np.unique(offsets).tolist():
+            shown[offsets == offset] = self._write(self.pattern, moments[offsets == offset], offset)
+        return shown
+
+    def _write(self, pattern: str, moments: np.ndarray, offset: int) -> list[str]:
+        if not pattern.startswith(ISO):
+            pattern = pattern.replace("%z", write_offset(offset, "+0000"))
+            pattern = pattern.replace("%Z", write_offset(offset, "UTC"))
+            return pd.DatetimeIndex(moments).strftime(pattern).tolist()
+        # An ISO pattern carries a sample, whose length, separator and way of writing the zone are kept.
+        sample, suffix = split_zone(pattern.removeprefix(ISO))
         text = np.datetime_as_string(moments)
         if len(sample) <= 10:
-            text = np.where(local % (86_400 * 10**self.decimals), text, np.datetime_as_string(moments, "D"))
-        return np.array([t.replace("T", sample[10:11] or " ") + zone_text for t in text], dtype=object)
+            text = np.where(moments == moments.astype("datetime64[D]"), np.datetime_as_string(moments, "D"), text)
+        suffix = write_offset(offset, suffix) if suffix else ""
+        return [t.replace("T", sample[10:11] or " ") + suffix for t in text]
 
     def show_one(self, tick: int) -> Any:
         return self.show(np.array([tick])).tolist()[0]
@@ -126,7 +139,3 @@ class Clock:
         seconds = ticks / float(self._ticks_a_second)
         name = next((name for name, size in _SECONDS.items() if seconds >= size and name != "w"), "s")
         return f"{seconds / _SECONDS[name]:.3g} {name}"
-
-
-def without_zone(text: str) -> str:
-    return text[:10] + re.sub(r"(Z|[+-]\d\d(:?\d\d)?)$", "", text[10:])

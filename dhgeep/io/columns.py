@@ -1,16 +1,21 @@
-"""Which columns of a table hold the events."""
+"""Which columns of a table hold the events, and how they are written."""
 
 import re
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from dhgeep.errors import InputError
 
 Column = str | int  # a name, or a place counted from 1
+Spelling = Literal["exact", "numeric", "caseless"]
 
-CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|>=|<=|=|>|<)\s*(.+?)\s*")
+# The options that say how a file is written. The others say what its rows mean.
+FORMAT_OPTIONS = (
+    *("time_format", "time_zone", "header", "delimiter", "quotes", "sheet"),
+    *("missing", "skip_missing", "spelling", "overlap"),
+)
 
 
 class Columns(BaseModel):
@@ -33,13 +38,25 @@ class Columns(BaseModel):
     dst_separator: str | None = Field(
         default=None, min_length=1, description="what separates several targets in a cell"
     )
+    where: list[str] = Field(default=[], description="keep only the rows that meet this, such as 'rating >= 4'")
     time_format: str | None = Field(
         default=None, description="a pattern such as %d/%m/%Y, or year, s, ms, us, ns, number"
     )
-    header: bool = Field(default=True, description="whether the file has a header; if not, columns are 1, 2, ...")
-    where: list[str] = Field(default=[], description="keep only the rows that meet this, such as 'rating >= 4'")
+    time_zone: str | None = Field(default=None, description="zone of dates that name none, such as Europe/Paris")
+    header: bool | None = Field(
+        default=None, description="whether the file has a header; if not, columns are 1, 2, ..."
+    )
+    delimiter: str | None = Field(default=None, min_length=1, description="what stands between cells, such as ; or \\t")
+    quotes: bool | None = Field(default=None, description='whether " encloses cells, or is part of their text')
+    sheet: str | None = Field(default=None, description="the sheet of a workbook")
     missing: list[str] = Field(default=[], description="a value that means missing, as an empty cell does")
     skip_missing: bool = Field(default=False, description="skip and count rows with a missing value")
+    spelling: Spelling | None = Field(
+        default=None, description="exact: 7, 7.0 and 007 are three ids; numeric: one; caseless: so are a and A"
+    )
+    overlap: bool | None = Field(
+        default=None, description="whether a row that comes again in another file is the same event"
+    )
 
     @classmethod
     def of(cls, **fields: Any) -> "Columns":
@@ -58,19 +75,16 @@ class Columns(BaseModel):
     def _codes_as_text(cls, value: Any) -> Any:
         return {str(code): name for code, name in value.items()} if isinstance(value, dict) else value
 
+    @field_validator("delimiter")
+    @classmethod
+    def _typed_tab(cls, value: str | None) -> str | None:
+        return "\t" if value in ("\\t", "tab") else value
+
     @model_validator(mode="after")
     def _consistent(self) -> "Columns":
         if self.relation and self.relation_column:
             raise ValueError("give relation or relation_column, not both")
-        for condition in self.where:
-            if not CONDITION.fullmatch(condition):
-                raise ValueError(f"cannot read the condition {condition!r}: write it like 'rating >= 4'")
         return self
-
-    @property
-    def conditions(self) -> list[tuple[str, ...]]:
-        """Each as (column, comparison, value)."""
-        return [match.groups() for match in map(CONDITION.fullmatch, self.where) if match]
 
     @property
     def used(self) -> dict[str, Column]:
@@ -83,9 +97,45 @@ class Columns(BaseModel):
             "dst": self.dst,
             "time": self.time,
         }
-        roles |= {f"where {i}": column for i, (column, _, _) in enumerate(self.conditions)}
         return {role: column for role, column in roles.items() if column is not None}
 
     @property
-    def stem(self) -> str:
-        return Path(self.file).name.split(".")[0] if self.file else ""
+    def separators(self) -> dict[str, str]:
+        given = {"src": self.src_separator, "dst": self.dst_separator}
+        return {role: separator for role, separator in given.items() if separator}
+
+
+class Reading(Columns):
+    """How a table was read, with all that was decided about it, so that later ones are read alike.
+
+    `file` is the end of its path, or a number for a table in memory.
+    """
+
+    overridden: list[str] = []  # an event table's columns that it had, and that an option took the place of
+
+
+def spelling_of(readings: Iterable[Columns]) -> Spelling | None:
+    """It holds for all of a graph's ids, whichever table was given it."""
+    return next((reading.spelling for reading in readings if reading.spelling), None)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def is_place(column: Column) -> bool:
+    return isinstance(column, int) or column.isdecimal()
+
+
+def places_of(names: Sequence[str], column: Column) -> list[int]:
+    """Case and spaces in a name do not matter, unless two columns differ in nothing else."""
+    if isinstance(column, str):
+        found = [i for i, name in enumerate(names) if name == column]
+        found = found or [i for i, name in enumerate(names) if plain_name(name) == plain_name(column)]
+        if found or not column.isdecimal():
+            return found
+    return [int(column) - 1] if 1 <= int(column) <= len(names) else []
+
+
+def count_found(names: Sequence[str], expected: Iterable[Column]) -> int:
+    return sum(bool(places_of(names, column)) for column in expected)

@@ -6,7 +6,7 @@ import zipfile
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import COLUMNS, table
+from helpers import COLUMNS, rows_of, table
 
 from dhgeep import InputError, TemporalGraph, load_data
 
@@ -17,19 +17,6 @@ user,7,views,item,NA,2
 """
 HEADER, *ROWS = CLEAN.splitlines()
 ORDERS = {"src": "Customer ID", "dst": "Product", "time": "Order date", "src_type": "customer", "dst_type": "product"}
-
-
-def rows_of(graph):
-    return sorted(map(tuple, graph.to_events().astype(object).to_numpy().tolist()), key=str)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def from_text(text, name="events.csv", **columns):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return TemporalGraph.from_events(tmp_path / name, **columns)
-
-    return from_text
 
 
 def test_ids_are_text_and_come_back_exactly(read):

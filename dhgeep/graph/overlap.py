@@ -1,0 +1,68 @@
+"""Tells an event that comes again because two exports overlap from one that happened twice."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from dhgeep.errors import InputError
+from dhgeep.graph.index import Edges
+from dhgeep.graph.mirrors import row_hashes
+
+FEWEST_SHARED = 10  # rows, for two files of one table to count as overlapping
+_REMEDY = "give --overlap if they are the same events, or --no-overlap if they happened twice"
+
+
+def during(edges: Edges, times: np.ndarray | None) -> Edges:
+    """From the first of the times to the last."""
+    if times is None or edges.time is None or len(times) == 0:
+        return edges
+    return edges.take((edges.time >= times.min()) & (edges.time <= times.max()))
+
+
+def repeats(added: Edges, held: Edges) -> np.ndarray:
+    """Marks the rows of `added` that `held` has too: of an event that it has n times, the first n."""
+    held = during(held, added.time)
+    if len(added.src) == 0 or len(held.src) == 0 or (added.time is None) != (held.time is None):
+        return np.zeros(len(added.src), bool)
+    new, old = pd.Series(row_hashes(*added)), pd.Series(row_hashes(*held))
+    return (new.groupby(new).cumcount() < new.map(old.value_counts()).fillna(0)).to_numpy()
+
+
+def new_rows(name: str, added: Edges, held: Edges, overlap: bool | None) -> Edges:
+    """Without `overlap`, repeated rows are left out if they look like an export that began too early."""
+    if overlap is False or not (is_repeat := repeats(added, held)).any():
+        return added
+    times, count = added.take(is_repeat).time, int(is_repeat.sum())
+    if overlap is None and times is not None and not is_repeat.all():
+        # An export has all the events of its time, or of some of its nodes. A true repeat stands among strangers.
+        in_held, in_added = (len(during(edges, times).src) for edges in (held, added))
+        if count < in_held if times.min() == times.max() else 2 * count < min(in_held, in_added):
+            raise InputError(
+                f"{count:,} of the new {name} rows repeat earlier ones, but most others of their time do not: {_REMEDY}"
+            )
+    return added.take(~is_repeat)
+
+
+def across_files(edges: Edges, starts: np.ndarray, labels: Sequence[str], overlap: bool | None) -> Edges:
+    """The files of one table are taken to share no events, and refused where one plainly repeats another."""
+    if len(starts) == 1 or overlap is False:
+        return edges
+    files = {n: slice(*ends) for n, ends in enumerate(pairwise([*starts, len(edges.src)])) if ends[0] < ends[1]}
+    if overlap:
+        rows = pd.DataFrame({"file": np.searchsorted(starts, np.arange(len(edges.src)), "right")})
+        rows["hash"] = row_hashes(*edges)
+        rows["copy"] = rows.groupby(["file", "hash"]).cumcount()
+        return edges.take(~rows.duplicated(["hash", "copy"]).to_numpy())
+    if edges.time is None:
+        return edges
+    spans = {n: (edges.time[rows].min(), edges.time[rows].max()) for n, rows in files.items()}
+    for one, other in pairwise(sorted(files, key=lambda n: spans[n])):
+        if spans[other][0] <= spans[one][1]:
+            later = edges.take(files[other])
+            earlier = during(edges.take(files[one]), later.time)
+            count = int(repeats(during(later, earlier.time), earlier).sum())
+            if count >= max(FEWEST_SHARED, 0.9 * len(earlier.src)):
+                raise InputError(f"{labels[other]} repeats {count:,} rows of {labels[one]}: {_REMEDY}")
+    return edges

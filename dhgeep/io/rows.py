@@ -1,0 +1,268 @@
+"""Picks the rows of one table that are events, and reads their parts."""
+
+import logging
+import operator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dhgeep.errors import InputError, RowError, listed
+from dhgeep.io.cells import Coded, as_text, is_text, matches, plain_column
+from dhgeep.io.clock import STATIC, Clock
+from dhgeep.io.columns import Column, Columns, is_place
+from dhgeep.io.conditions import compare, parse_condition
+from dhgeep.io.formats import Table
+from dhgeep.io.spelling import ROUNDED, without_point
+from dhgeep.io.tables import TableSource, open_table, place_of
+from dhgeep.io.times import Earlier, read_later_times, read_times
+
+log = logging.getLogger("dhgeep")
+
+MAX_RELATIONS = 10_000
+NAME_ROLES = ("src_type", "relation", "dst_type")
+
+
+def needed_columns(columns: Columns) -> list[Column]:
+    compared = [own.column for text in columns.where for all_of in parse_condition(text) for own in all_of]
+    return list(dict.fromkeys([*columns.used.values(), *compared]))
+
+
+class RelationRows(NamedTuple):
+    names: tuple[str, str, str]  # src_type, relation, dst_type
+    src: Coded
+    dst: Coded
+    ticks: np.ndarray  # STATIC where the relation has no times
+    file_starts: np.ndarray  # its first row from each of the table's files
+
+
+class Held(NamedTuple):
+    """What a later table must agree with."""
+
+    times: Earlier | None  # None where there are none, or the user has said how the table's are written
+    timed_relations: Collection[str]
+
+
+class Rows:
+    def __init__(self, table: Table, columns: Columns, held: Held | None = None) -> None:
+        self.table, self.columns, self.held = table, columns, held
+        self.places = {role: place_of(table, column) for role, column in columns.used.items()}
+        distinct = sorted({place_of(table, column) for column in needed_columns(columns)})
+        cells = dict(zip(distinct, table.read(distinct), strict=True))
+        self.origin = np.arange(len(cells[distinct[0]]))  # each row's place in the table
+        self.parts = {role: self._coded(role, cells[place]) for role, place in self.places.items() if role != "time"}
+        times = cells.get(self.places.get("time", -1))
+        floats = [role for role in ("src", "dst") if pa.types.is_floating(cells[self.places[role]].type)]
+
+        gaps = {self.places[role]: self._gaps(part.values)[part.codes] for role, part in self.parts.items()}
+        untimed = np.ones(len(self.origin), bool) if times is None else self._gaps(times)
+        kept = ~reduce(operator.and_, gaps.values(), untimed) & ~self._headers()
+        kept = self._meeting_conditions(cells, kept, gaps)
+        del cells
+        self.relation, self.relations = self._number_relations(kept)
+        if times is not None:  # a relation with no times at all is static; one with some must have them all
+            is_timed = np.bincount(self.relation[kept & ~untimed], minlength=len(self.relations)) > 0
+            is_timed |= np.array([held is not None and n in held.timed_relations for _, n, _ in self.relations], bool)
+            gaps[self.places["time"]] = untimed & is_timed[self.relation]
+        kept &= ~self._incomplete({place: gap & kept for place, gap in gaps.items()})
+
+        self.ticks, self.clock = self._read_times(times, kept & ~untimed)
+        if not kept.all():
+            self._take(np.flatnonzero(kept))
+        for role, separator in columns.separators.items():
+            self._split(role, separator)
+        for role in floats if columns.spelling == "exact" else ("src", "dst"):
+            self._check_digits(role)
+
+    def _coded(self, role: str, column: pa.ChunkedArray) -> Coded:
+        if pa.types.is_nested(column.type):
+            separator, name = self.columns.separators.get(role), self._name(self.places[role])
+            if not separator or pa.types.is_struct(column.type):
+                remedy = f"give --{role}-separator" if role in ("src", "dst") else "flatten it"
+                raise InputError(f"{self.table.label}: the column {name} holds several values in a cell; {remedy}")
+            lists = column.combine_chunks()
+            items = as_text(plain_column(lists.flatten())).combine_chunks().fill_null("")
+            offsets = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
+            joined = pc.binary_join(pa.LargeListArray.from_arrays(offsets, items), pa.scalar(separator, items.type))
+            column = pa.chunked_array([joined])
+        return Coded.of(column)
+
+    def _name(self, place: int) -> str:
+        return repr(self.table.names[place].strip())
+
+    @contextmanager
+    def _locating(self, place: int, rows: np.ndarray | None = None) -> Iterator[None]:
+        try:
+            yield
+        except RowError as error:
+            row = self.origin[error.row if rows is None else rows[error.row]]
+            raise InputError(f"{self.table.where(int(row))}, column {self._name(place)}: {error}") from None
+
+    def _gaps(self, values: pa.Array) -> np.ndarray:
+        gaps = values.is_null(nan_is_null=True)
+        if self.columns.missing or is_text(values.type):
+            text = pc.utf8_trim_whitespace(values if is_text(values.type) else as_text(values))
+            words = {"", *self.columns.missing}
+            words |= {other for word in words - {""} for other in (word + ".0", word.removesuffix(".0"))}
+            gaps = reduce(pc.or_kleene, (pc.equal(text, word) for word in words), gaps)
+        return np.asarray(gaps, bool)
+
+    def _headers(self) -> np.ndarray:
+        """The rows that repeat the header, as where files were joined. It must not be an event itself."""
+        repeats = np.zeros(len(self.origin), bool)
+        if not self.table.has_header:
+            return repeats
+        names = {role: self.table.names[place].strip() for role, place in self.places.items()}
+        named = []
+        for role in ("src", "dst"):
+            codes, values = self.parts[role]
+            is_name = np.asarray(pc.equal(pc.utf8_ltrim(values, "\ufeff"), names[role]).fill_null(False))
+            named.append(is_name[codes] if is_name.any() else repeats)
+        if self.columns.header is None and any(map(is_place, self.columns.used.values())):
+            ends_are_ids = (names["src"] + names["dst"]).isdecimal() or (named[0] != named[1]).any()
+            if names["time"][:1].isdecimal() if "time" in names else ends_are_ids:
+                raise InputError(
+                    f"{self.table.label}: its header, {listed(self.table.names, 6)}, looks like an event; "
+                    "give --no-header if it is one, or else --header"
+                )
+        return named[0] & named[1]
+
+    def _meeting_conditions(
+        self, cells: dict[int, pa.ChunkedArray], rows: np.ndarray, gaps: dict[int, np.ndarray]
+    ) -> np.ndarray:
+        """A row that a missing value leaves undecided stays, and is marked in `gaps`."""
+        roles = {place: role for role, place in self.places.items()}
+        kept = rows.copy()
+        for text in self.columns.where:
+            surely, perhaps, missing = np.zeros_like(rows), np.zeros_like(rows), {}
+            for all_of in parse_condition(text):
+                holds, may_hold = rows.copy(), rows.copy()
+                for comparison in all_of:
+                    place = place_of(self.table, comparison.column)
+                    coded = (
+                        self._coded(roles.get(place, ""), cells[place]) if place in roles else Coded.of(cells[place])
+                    )
+                    unused = self._gaps(coded.values) | (np.bincount(coded.codes[rows], None, len(coded.values)) == 0)
+                    with self._locating(place):
+                        read = self._times if roles.get(place) == "time" else self._other_times
+                        met = compare(comparison, coded, unused, roles.get(place), read, self.held is None)
+                    missing[place] = unused[coded.codes]
+                    holds, may_hold = holds & met & ~missing[place], may_hold & (met | missing[place])
+                surely, perhaps = surely | holds, perhaps | may_hold
+            kept &= perhaps
+            for place, gap in missing.items():
+                gaps[place] = gaps.get(place, False) | (gap & ~surely)
+        if unwanted := int((rows & ~kept).sum()):
+            log.info("%s: %s rows do not meet %s", self.table.label, f"{unwanted:,}", " and ".join(self.columns.where))
+        return kept
+
+    def _number_relations(self, kept: np.ndarray) -> tuple[np.ndarray, list[tuple[str, str, str]]]:
+        """Each row's place among the distinct (src_type, relation, dst_type), and those."""
+        key = np.zeros(len(self.origin), np.int64)
+        for role in NAME_ROLES:
+            if role in self.parts and len(self.parts[role].values) > 1:
+                key = key * len(self.parts[role].values) + self.parts[role].codes
+        codes, keys = pd.factorize(key) if key.any() else (key, key[:1])
+        if len(keys) > MAX_RELATIONS and (count := np.count_nonzero(np.bincount(codes[kept]))) > MAX_RELATIONS:
+            raise InputError(f"{self.table.label} has {count:,} relations; the limit is {MAX_RELATIONS:,}")
+        example = np.zeros(len(keys), np.int64)
+        if len(keys) > 1:
+            example[codes] = np.arange(len(codes))
+
+        def names(role: str) -> list[str]:
+            if role not in self.parts:
+                return [getattr(self.columns, role)] * len(keys)
+            return self.parts[role].values.take(self.parts[role].codes[example]).fill_null("").to_pylist()
+
+        return codes, list(zip(*map(names, NAME_ROLES), strict=True))
+
+    def _incomplete(self, gaps: dict[int, np.ndarray]) -> np.ndarray:
+        incomplete = reduce(operator.or_, gaps.values())
+        if incomplete.any() and not self.columns.skip_missing:
+            row = int(incomplete.argmax())
+            with self._locating(next(place for place, gap in gaps.items() if gap[row])):
+                raise RowError(row, "the value is missing; fill it in, or skip such rows with --skip-missing")
+        if incomplete.any():
+            log.warning("%s: skipped %s rows with a missing value", self.table.label, f"{incomplete.sum():,}")
+        return incomplete
+
+    def _times(self, values: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, Clock]:
+        if self.held is None or self.held.times is None:
+            return self._other_times(values)
+        return read_later_times(self.held.times, values, self.columns.time_format, self.columns.time_zone)
+
+    def _other_times(self, values: pa.Array) -> tuple[np.ndarray, Clock]:
+        return read_times(values, self.columns.time_format, self.columns.time_zone)
+
+    def _read_times(self, times: pa.ChunkedArray | None, timed: np.ndarray) -> tuple[np.ndarray, Clock | None]:
+        if times is None or not timed.any():
+            return np.full(len(timed), STATIC), None
+        rows = None if timed.all() else np.flatnonzero(timed)
+        with self._locating(self.places["time"], rows):
+            found, clock = self._times(times if rows is None else times.take(rows))
+        if rows is None:
+            return found, clock
+        ticks = np.full(len(timed), STATIC)
+        ticks[rows] = found
+        return ticks, clock
+
+    def _take(self, rows: np.ndarray) -> None:
+        self.origin, self.relation, self.ticks = self.origin[rows], self.relation[rows], self.ticks[rows]
+        self.parts = {role: self.parts[role].take(rows) for role in ("src", "dst")}
+
+    def _split(self, role: str, separator: str) -> None:
+        """One row for each id in a cell such as `Drama|Comedy`."""
+        lists = pc.split_pattern(self.parts[role].values, separator).take(self.parts[role].codes)
+        items = lists.flatten()
+        real = ~self._gaps(items)
+        self._take(pc.list_parent_indices(lists).to_numpy()[real])
+        self.parts[role] = Coded.of(pa.chunked_array([items.filter(real)]))
+
+    def _check_digits(self, role: str) -> None:
+        codes, values = self.parts[role]
+        if (rounded := matches(values, ROUNDED)).any() and (bad := rounded[codes]).any():
+            with self._locating(self.places[role]):
+                raise RowError(
+                    int(bad.argmax()),
+                    f"the id {values[codes[bad.argmax()]].as_py()} was kept as a float, which rounds long ids into one",
+                    "export the column as text or integers; if the id is this very text, give --spelling exact",
+                )
+
+    def by_relation(self) -> Iterator[RelationRows]:
+        sizes = np.bincount(self.relation, minlength=len(self.relations))
+        order = np.argsort(self.relation.astype(np.min_scalar_type(len(sizes))), kind="stable")
+        for (src_type, name, dst_type), rows in zip(
+            self.relations, np.split(order, np.cumsum(sizes)[:-1]), strict=False
+        ):
+            if len(rows) == 0:
+                continue
+            src, dst = self.parts["src"].take(rows), self.parts["dst"].take(rows)
+            starts = rows.searchsorted(self.origin.searchsorted(self.table.starts))
+            yield RelationRows((src_type, self._renamed(name, rows), dst_type), src, dst, self.ticks[rows], starts)
+
+    def _renamed(self, code: str, rows: np.ndarray) -> str:
+        named = self.columns.relation_names
+        if not named or "relation" not in self.places:
+            return named.get(code, code)
+        if (name := named.get(code) or named.get(without_point(pa.array([code]))[0].as_py())) is None:
+            with self._locating(self.places["relation"], rows):
+                raise RowError(0, f"the code {code!r} has no name; relation_names has {listed(named)}")
+        return name
+
+
+def read_text_columns(source: TableSource, names: Sequence[str]) -> pd.DataFrame:
+    """A small table, such as one of labels or of pairs, as text. Blank rows are left out; a gap is an error."""
+    table = open_table(source, names, Columns(time=None))
+    columns = [Coded.of(column) for column in table.read([place_of(table, name) for name in names])]
+    frame = pd.DataFrame(
+        {n: c.values.take(c.codes).fill_null("").to_pandas() for n, c in zip(names, columns, strict=True)}
+    )
+    gaps = np.column_stack([frame[name] == "" for name in names])
+    for row, column in np.argwhere(gaps & ~gaps.all(1, keepdims=True))[:1]:
+        raise InputError(f"{table.where(row)}, column {names[column]!r}: the value is missing")
+    return frame[~gaps.any(1)].reset_index(drop=True)

@@ -1,0 +1,77 @@
+"""What manifest.json holds, checked as it is read, and brought up from earlier formats."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
+
+from dhgeep.graph.axis import MAX_STEPS, TimeAxis
+from dhgeep.graph.schema import Relation
+from dhgeep.io.clock import LIMIT, Clock
+from dhgeep.io.columns import Reading
+from dhgeep.io.numbers import MAX_DECIMALS
+from dhgeep.io.zones import Zone
+from dhgeep.settings import Settings
+from dhgeep.training.schedule import Epoch
+
+
+class SavedRelation(BaseModel):
+    src_type: str
+    name: str
+    dst_type: str
+    events: NonNegativeInt
+    static: bool
+
+
+class SavedForecaster(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    paths: Annotated[list[str], Field(min_length=2)]
+    half_lives: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    uses_embedding: bool
+    validation: dict[str, float]
+
+
+class Manifest(BaseModel):
+    settings: Settings
+    nodes: dict[str, NonNegativeInt]
+    relations: list[SavedRelation]
+    reverses: list[tuple[Relation, Relation]]
+    clock: Clock
+    axis: TimeAxis
+    columns: list[Reading]
+    metapaths: list[str]
+    targets: list[str]
+    forecasters: list[SavedForecaster]
+    own_intensity: bool
+    curve: list[Epoch]
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> "Manifest":
+        try:
+            return cls(**_from_format_1(fields) if fields["format_version"] == 1 else fields)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, ("manifest", *fault["loc"])))
+            raise ValueError(f"{place}: {fault['msg'].removeprefix('Value error, ')}") from None
+
+    @model_validator(mode="after")
+    def _in_range(self) -> "Manifest":
+        clock, axis = self.clock, self.axis
+        if not 0 <= clock.decimals <= MAX_DECIMALS or (clock.pattern and (clock.unit != "s" or clock.decimals > 9)):
+            raise ValueError("the clock is out of range")
+        if clock.zone and not (Zone.named(clock.zone.name) if clock.zone.name else clock.zone.offsets):
+            raise ValueError("the clock's zone is empty")
+        lengths_fit = all(0 < length < 2 * LIMIT for length in (axis.width, axis.unit, axis.resolution))
+        if not (lengths_fit and 0 < axis.steps <= MAX_STEPS and abs(axis.origin) < LIMIT):
+            raise ValueError("the time axis is out of range")
+        if any({"semantic", "node", "graph"} - set(epoch.losses) for epoch in self.curve):
+            raise ValueError("the curve lacks a loss")
+        return self
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Its clock had one offset for all times, and it did not say whether the intensity was the user's."""
+    clock = dict(fields["clock"])
+    if (offset := clock.pop("utc_offset", None)) is not None:
+        clock["zone"] = {"offsets": [(0, offset)]}
+    return {"own_intensity": False} | fields | {"clock": clock}
