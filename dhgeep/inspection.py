@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dhgeep.errors import listed
 from dhgeep.graph.index import Edges
 from dhgeep.graph.mirrors import find_mirrors, row_hashes
 from dhgeep.graph.observed import describe_silences, describe_strays
@@ -43,8 +44,9 @@ def inspect(graph: TemporalGraph, **settings: Any) -> Inspection:
         if duplicates := events - (pairs if times is None else _distinct(edges.src, edges.dst, times)):
             warnings.append(f"{name}: {duplicates:,} rows repeat another row exactly; each counts as an event")
         warnings += [f"{name}: {hub}" for hub in _hubs(graph, relation, edges)]
-        for mirror in (other for other in find_mirrors(graph.ids, graph.edges, relation) if other > relation):
-            warnings.append(f"{name} mirrors {graph.schema.name(mirror)}: they join the same ids at the same times")
+    for first, *others in find_mirrors(graph.ids, graph.edges):
+        mirrors = listed(map(graph.schema.name, others))
+        warnings.append(f"{graph.schema.name(first)} mirrors {mirrors}: they join the same ids at the same times")
     for reverse, relation in graph.schema.reverses.items():
         warnings.append(
             f"{reverse.name} mirrors {relation.name}, and is read as {graph.schema.spell([Step(relation, True)])}"

@@ -32,11 +32,11 @@ def outlook(fitted: Fitted, horizon: float) -> Outlook:
     arrivals = moments.series(np.concatenate(births))
     _, gamma, theta = fitted.weights["graph_dynamics.shape"].tolist()
 
-    def equation_11(back: float) -> float:
-        """Its ratio from one horizon to the next. n(t) is itself forecast, from what was known `back` ticks ago."""
-        nodes, elapsed = arrivals.count(back, np.inf), arrivals.span - back
-        coming = float(np.exp(np.median(arrivals.guesses(back))))
-        return float(np.clip((1 + coming / max(1, nodes)) ** (1 + gamma) * (1 + horizon / elapsed) ** -theta, 0.1, 10))
+    def equation_11(backs: np.ndarray) -> np.ndarray:
+        """Its ratio from one horizon to the next. n(t) is itself forecast, from what was known `backs` ticks ago."""
+        nodes, elapsed = arrivals.count(backs, np.inf), np.maximum(arrivals.span - backs, moments.grain)
+        coming = np.exp(np.median(arrivals.guesses(backs), axis=1))
+        return np.clip((1 + coming / np.maximum(1, nodes)) ** (1 + gamma) * (1 + horizon / elapsed) ** -theta, 0.1, 10)
 
     growth = [
         (graph.schema.name(relation), *moments.series(edges.time).forecast(equation_11))

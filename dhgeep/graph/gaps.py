@@ -16,6 +16,7 @@ CONFIRMING = 10  # occasions after a gap, to show that time has really moved on;
 ALIKE = 1.25
 SILENCE = 3
 STRAY = 5
+MISSED = 100  # events that a gap would usually hold: then less than STRAY is enough
 FAR = 12  # in lengths of the history: as far off as a placeholder such as 9999-12-31
 
 
@@ -55,7 +56,9 @@ def usual_range(relations: Sequence[Edges]) -> tuple[int, int]:
     if len(ordered) < FEWEST_EVENTS or (span := int(ordered[-1 - few] - ordered[few])) == 0:
         return int(ordered[0]), int(ordered[-1])
     rhythm = Rhythm.of(ordered)
-    least_gap = STRAY * rhythm.longest if rhythm else span
+    least_gap = float(span)
+    if rhythm:
+        least_gap = np.clip(MISSED * span / len(ordered), ALIKE * rhythm.longest, STRAY * rhythm.longest)
 
     def is_confirmed(run: np.ndarray) -> bool:
         if len(run) < CONFIRMING:

@@ -1,7 +1,7 @@
 """Relations that repeat one another."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -30,12 +30,16 @@ def row_hashes(*columns: np.ndarray | None) -> np.ndarray:
     return hashes
 
 
-def same_rows(one: tuple[np.ndarray | None, ...], other: tuple[np.ndarray | None, ...]) -> bool:
+def _same_rows(one: tuple[np.ndarray | None, ...], other: tuple[np.ndarray | None, ...]) -> bool:
     """Whether two tables hold the same rows in any order. A column that one of them lacks is not compared."""
     shared = [(a, b) for a, b in zip(one, other, strict=True) if a is not None and b is not None]
     if len(shared[0][0]) == 0 or any(len(a) != len(b) or a.sum() != b.sum() for a, b in shared):
         return False
     return bool(row_hashes(*(a for a, _ in shared)).sum() == row_hashes(*(b for _, b in shared)).sum())
+
+
+def _is_marked(relation: Relation) -> bool:
+    return bool(_MARKED.search(relation.name) or _PASSIVE.search(relation.name))
 
 
 def is_named_reverse(relation: Relation, of: Relation) -> bool:
@@ -53,8 +57,7 @@ def find_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
     """Maps each relation that is just another one backwards to that one."""
 
     def rank(relation: Relation) -> tuple[bool, bool, int, Relation]:
-        is_marked = bool(_MARKED.search(relation.name) or _PASSIVE.search(relation.name))
-        return edges[relation].time is None, is_marked, len(relation.name), relation
+        return edges[relation].time is None, _is_marked(relation), len(relation.name), relation
 
     alike: dict[tuple[str, str, int, int, int], list[Relation]] = defaultdict(list)
     reverses: dict[Relation, Relation] = {}
@@ -62,8 +65,9 @@ def find_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
         own, (src_type, _, dst_type) = edges[relation], relation
         src_sum, dst_sum = int(own.src.sum()), int(own.dst.sum())
         originals = alike[dst_type, src_type, len(own.src), dst_sum, src_sum]
-        originals = sorted(originals, key=lambda of: not is_named_reverse(relation, of))[:MOST_COMPARED]
-        if original := next((of for of in originals if _mirrors(relation, of, edges)), None):
+        if _is_marked(relation):
+            originals = sorted(originals, key=lambda of: not is_named_reverse(relation, of))
+        if original := next((of for of in originals[:MOST_COMPARED] if _mirrors(relation, of, edges)), None):
             reverses[relation] = original
         else:
             alike[src_type, dst_type, len(own.src), src_sum, dst_sum].append(relation)
@@ -74,9 +78,9 @@ def _mirrors(relation: Relation, of: Relation, edges: Mapping[Relation, Edges]) 
     own, original = edges[relation].reversed(), edges[of]
     if is_named_reverse(relation, of):
         is_zeroed = own.time is not None and not own.time.any()  # DGL fills a missing feature so
-        return same_rows(original, own._replace(time=None) if is_zeroed else own)
+        return _same_rows(original, own._replace(time=None) if is_zeroed else own)
     is_many = len(own.src) >= FEWEST_MIRRORED
-    return is_many and same_rows(original, own) and len(np.unique(row_hashes(*own))) >= FEWEST_MIRRORED
+    return is_many and _same_rows(original, own) and len(np.unique(row_hashes(*own))) >= FEWEST_MIRRORED
 
 
 def _untimed_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
@@ -99,17 +103,24 @@ def _untimed_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relatio
     return reverses
 
 
-def id_pairs(ids: Mapping[str, pa.Array], relation: Relation, edges: Edges) -> np.ndarray:
+def id_pairs(ids: Mapping[str, pa.Array], edges: Mapping[Relation, Edges]) -> dict[Relation, np.ndarray]:
     """A hash of each edge's two ids as text, whichever comes first and whatever their types."""
-    src, dst = (
-        pd.util.hash_array(ids[node_type].to_numpy(zero_copy_only=False), categorize=False)[numbers]
-        for node_type, numbers in ((relation.src_type, edges.src), (relation.dst_type, edges.dst))
-    )
-    return row_hashes(np.minimum(src, dst), np.maximum(src, dst))
+    types = {node_type for relation in edges for node_type in (relation.src_type, relation.dst_type)}
+    hashes = {kind: pd.util.hash_array(ids[kind].to_numpy(zero_copy_only=False), categorize=False) for kind in types}
+    ends = ((r, hashes[r.src_type][own.src], hashes[r.dst_type][own.dst]) for r, own in edges.items())
+    return {relation: row_hashes(np.minimum(src, dst), np.maximum(src, dst)) for relation, src, dst in ends}
 
 
-def find_mirrors(ids: Mapping[str, pa.Array], edges: Mapping[Relation, Edges], of: Relation) -> list[Relation]:
-    """The other relations that join the same ids at the same times, if only as nodes of other types."""
-    alike = [relation for relation in edges if relation != of and len(edges[relation].src) == len(edges[of].src)]
-    own = (id_pairs(ids, of, edges[of]), edges[of].time) if alike else ()
-    return [r for r in alike if same_rows(own, (id_pairs(ids, r, edges[r]), edges[r].time))]
+def find_mirrors(ids: Mapping[str, pa.Array], edges: Mapping[Relation, Edges]) -> list[list[Relation]]:
+    """Groups of relations that join the same ids at the same times, if only as nodes of other types."""
+    sizes = Counter(len(own.src) for own in edges.values())
+    alike = {relation: own for relation, own in edges.items() if len(own.src) and sizes[len(own.src)] > 1}
+    by_pairs: dict[int, dict[int | None, list[Relation]]] = defaultdict(lambda: defaultdict(list))
+    for relation, pairs in id_pairs(ids, alike).items():
+        times = edges[relation].time
+        by_pairs[int(pairs.sum())][None if times is None else int(row_hashes(pairs, times).sum())].append(relation)
+    groups = []
+    for by_times in by_pairs.values():
+        static = by_times.pop(None, [])  # it has no times to differ in
+        groups += [sorted(timed + static) for timed in by_times.values() or [[]]]
+    return [group for group in groups if len(group) > 1]

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from dhgeep.errors import InputError, RowError
@@ -24,8 +25,10 @@ def to_ticks(clock: Clock, times: Times, *, round_up: bool = True) -> np.ndarray
     values = _as_column(times)
     if len(values) == 0:
         return np.empty(0, np.int64)
+    if pc.any(values.is_null(nan_is_null=True)).as_py():
+        raise InputError("a time is missing, or not a number")
     try:
-        if pa.types.is_floating(values.type) and not values.null_count:
+        if pa.types.is_floating(values.type):
             numbers = values.to_numpy()
             if not clock.pattern or not np.isfinite(numbers).all() or not read_like(clock, values)[1].pattern:
                 return _floats_to_ticks(clock, numbers, round_up)
@@ -48,8 +51,6 @@ def _floats_to_ticks(clock: Clock, numbers: np.ndarray, round_up: bool) -> np.nd
 
     So an event is never before its own time as a float, even where that cannot hold all its digits.
     """
-    if np.isnan(numbers).any():
-        raise InputError("the time nan is not a number")
     beyond = np.abs(numbers.astype(np.float64)) >= LIMIT / 10**clock.decimals  # infinity is a fair bound
     near = np.where(beyond, 0, numbers).astype(numbers.dtype)
     neighbours = np.nextafter(near, np.array(-np.inf if round_up else np.inf, near.dtype))

@@ -24,6 +24,22 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False), bool)
 
 
+def _bytes_of(text: pa.Array | pa.ChunkedArray) -> list[np.ndarray]:
+    """A slice's include its neighbours'."""
+    buffers = (chunk.buffers()[2] for chunk in getattr(text, "chunks", [text]))
+    return [np.frombuffer(data, np.uint8) for data in buffers if data]
+
+
+def may_contain(text: pa.Array | pa.ChunkedArray, character: str) -> bool:
+    """Far quicker than a search of each value."""
+    return any((own == ord(character)).any() for own in _bytes_of(text))
+
+
+def trimmed(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    is_solid = all(own.view(np.int8).min() > ord(" ") for own in _bytes_of(text))  # all ASCII, and no white space
+    return text if is_solid else pc.utf8_trim_whitespace(text)
+
+
 def plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without the encodings and extension types that Arrow's functions do not all take."""
     if isinstance(column, pa.Array):
@@ -134,7 +150,7 @@ class Coded(NamedTuple):
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> "Coded":
         coded = column.dictionary_encode(null_encoding="encode").combine_chunks()
-        return cls(coded.indices.to_numpy(zero_copy_only=False), pc.utf8_trim_whitespace(as_text(coded.dictionary)))
+        return cls(coded.indices.to_numpy(zero_copy_only=False), trimmed(as_text(coded.dictionary)))
 
     def take(self, rows: np.ndarray) -> "Coded":
         return Coded(self.codes[rows], self.values)

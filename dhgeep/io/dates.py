@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from dhgeep.errors import InputError, RowError
-from dhgeep.io.cells import Coded
+from dhgeep.io.cells import Coded, matches, may_contain
 from dhgeep.io.clock import DIGITS_OF_A_SECOND, ISO, Clock
 from dhgeep.io.numbers import cast_or_locate, check_limit, fewest_decimals
 from dhgeep.io.zones import SUFFIX, Zone, offset_in, split_zone
@@ -40,7 +40,8 @@ def read_iso(text: pa.Array) -> tuple[np.ndarray, Clock]:
     if not re.match(ISO_START, first):
         raise _unknown_spelling(text, 0, "is not a number or an ISO date")
     is_zoned = bool(split_zone(first)[1])
-    unit = "ns" if pc.any(pc.match_substring_regex(text, r"\.\d{7}")).as_py() else "us"  # ns end in 2262
+    is_fine = may_contain(text, ".") and matches(text, r"\.\d{7}").any()
+    unit = "ns" if is_fine else "us"  # ns end in 2262
     kind = pa.timestamp(unit, "UTC" if is_zoned else None)
     try:
         moments = text.cast(kind)

@@ -47,6 +47,8 @@ def cast_or_locate(values: pa.Array, to: pa.DataType, complaint: str) -> pa.Arra
 
 
 def fewest_decimals(ticks: np.ndarray, decimals: int) -> tuple[np.ndarray, int]:
+    if decimals == 0:
+        return ticks, 0
     common = int(np.gcd.reduce(ticks, initial=10**decimals))
     spare = len(str(common)) - len(str(common).rstrip("0"))
     return ticks // 10**spare, decimals - spare

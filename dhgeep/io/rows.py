@@ -3,6 +3,7 @@
 import logging
 import operator
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhgeep.errors import InputError, RowError, listed
-from dhgeep.io.cells import Coded, as_text, is_text, matches, plain_column
+from dhgeep.io.cells import Coded, as_text, is_text, matches, plain_column, trimmed
 from dhgeep.io.clock import STATIC, Clock
 from dhgeep.io.columns import Column, Columns, is_place
 from dhgeep.io.conditions import compare, parse_condition
@@ -55,7 +56,10 @@ class Rows:
         distinct = sorted({place_of(table, column) for column in needed_columns(columns)})
         cells = dict(zip(distinct, table.read(distinct), strict=True))
         self.origin = np.arange(len(cells[distinct[0]]))  # each row's place in the table
-        self.parts = {role: self._coded(role, cells[place]) for role, place in self.places.items() if role != "time"}
+        roles = [role for role in self.places if role != "time"]
+        with ThreadPoolExecutor(pa.cpu_count()) as threads:  # Arrow encodes a column on one
+            coded = threads.map(self._coded, roles, [cells[self.places[role]] for role in roles])
+            self.parts = dict(zip(roles, coded, strict=True))
         times = cells.get(self.places.get("time", -1))
         floats = [role for role in ("src", "dst") if pa.types.is_floating(cells[self.places[role]].type)]
 
@@ -106,7 +110,7 @@ class Rows:
     def _gaps(self, values: pa.Array) -> np.ndarray:
         gaps = values.is_null(nan_is_null=True)
         if self.columns.missing or is_text(values.type):
-            text = pc.utf8_trim_whitespace(values if is_text(values.type) else as_text(values))
+            text = trimmed(values if is_text(values.type) else as_text(values))
             words = {"", *self.columns.missing}
             words |= {other for word in words - {""} for other in (word + ".0", word.removesuffix(".0"))}
             gaps = reduce(pc.or_kleene, (pc.equal(text, word) for word in words), gaps)

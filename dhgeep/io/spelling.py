@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhgeep.errors import InputError
-from dhgeep.io.cells import TEXT, matches
+from dhgeep.io.cells import TEXT, matches, may_contain, trimmed
 from dhgeep.io.columns import Spelling, plain_name
 
 ROUNDED = r"^-?(\d(\.\d+)?[eE]\+\d+|\d{17,}\.0)$"  # what a float or a spreadsheet leaves of a long number
@@ -28,13 +28,7 @@ def _rewritten(ids: pa.Array, suspects: pa.Array, pattern: str) -> pa.Array:
 
 
 def without_point(ids: pa.Array) -> pa.Array:
-    return _rewritten(ids, pc.ends_with(ids, "0"), _FLOATED) if _has_byte(ids, ".") else ids
-
-
-def _has_byte(ids: pa.Array, character: str) -> bool:
-    """May be true of a slice for a neighbour's sake."""
-    data = ids.buffers()[2]
-    return data is not None and bool((np.frombuffer(data, np.uint8) == ord(character)).any())
+    return _rewritten(ids, pc.ends_with(ids, "0"), _FLOATED) if may_contain(ids, ".") else ids
 
 
 def _without_zeros(ids: pa.Array) -> pa.Array:
@@ -54,7 +48,7 @@ _KEYS: dict[Spelling | None, Callable[[pa.Array], pa.Array]] = {
 
 
 def _key(ids: pa.Array, spelling: Spelling | None) -> pa.Array:
-    return _KEYS[spelling](pc.utf8_trim_whitespace(ids))  # a saved model may hold padded ids
+    return _KEYS[spelling](trimmed(ids))  # a saved model may hold padded ids
 
 
 class IdIndex:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhgeep.errors import InputError, RowError
-from dhgeep.io.cells import as_text, is_text, plain_column
+from dhgeep.io.cells import as_text, is_text, plain_column, trimmed
 from dhgeep.io.clock import DIGITS_OF_A_SECOND, ISO, Clock, Unit
 from dhgeep.io.dates import ISO_START, read_iso, read_moments, read_pattern
 from dhgeep.io.numbers import fewest_decimals, read_numbers
@@ -104,7 +104,7 @@ def _tidy(values: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
         raise RowError(0, f"{values[0].as_py()} is no date and no number")
     if pa.types.is_temporal(values.type) or pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
         return values
-    return pc.utf8_trim_whitespace(values if is_text(values.type) else as_text(values))
+    return trimmed(values if is_text(values.type) else as_text(values))
 
 
 def _is_numeric(values: pa.ChunkedArray) -> bool:

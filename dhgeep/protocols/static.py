@@ -66,10 +66,8 @@ class LinkTask:
         rng, relation = np.random.default_rng(seed), target[0].relation
         hidden = {relation: rng.random(len(graph.edges[relation].src)) < HIDDEN}
         if strict:
-            keys = {
-                r: id_pairs(graph.ids, r, graph.edges[r])
-                for r in (relation, *find_mirrors(graph.ids, graph.edges, relation))
-            }
+            mirrors = [r for group in find_mirrors(graph.ids, graph.edges) if relation in group for r in group]
+            keys = id_pairs(graph.ids, {r: graph.edges[r] for r in (relation, *mirrors)})
             distinct = np.unique(keys[relation])
             gone = distinct[rng.random(len(distinct)) < HIDDEN]
             hidden = {r: np.isin(own, gone) for r, own in keys.items()}

@@ -82,7 +82,7 @@ def test_a_mirror_in_another_id_space_is_found():
             }
         )
     )
-    assert [r.name for r in find_mirrors(graph.ids, graph.edges, graph.schema.relations[0])] == ["cites"]
+    assert [[r.name for r in group] for group in find_mirrors(graph.ids, graph.edges)] == [["writes", "cites"]]
 
 
 FOLLOWS = ("user", "follows", "user")
