@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 from dhgeep.errors import InputError
 from dhgeep.graph.index import Edges
 from dhgeep.graph.mirrors import find_reverses
-from dhgeep.graph.overlap import across_files
+from dhgeep.graph.overlap import across_files, only_backward
 from dhgeep.graph.schema import Relation
 from dhgeep.io.cells import Coded
 from dhgeep.io.clock import STATIC, Clock
 from dhgeep.io.columns import Columns, Reading, Spelling, spelling_of
-from dhgeep.io.readings import names_of, open_reading, settled
+from dhgeep.io.readings import identify, open_reading, settled
 from dhgeep.io.rows import Held, Rows
 from dhgeep.io.spelling import unify_ids, unify_names
 from dhgeep.io.tables import TableSource, in_memory
@@ -37,10 +37,11 @@ class Events(NamedTuple):
 
     def without_reverses(self) -> "Events":
         """A relation that is another one backwards would count each event twice, and leak it if it lacks times."""
-        reverses = find_reverses(self.edges)
+        edges, reverses = dict(self.edges), find_reverses(self.edges)
         for relation, original in reverses.items():
             log.info("%s is the reverse of %s, and is read as ^%s", relation.name, original.name, original.name)
-        return self._replace(edges={r: e for r, e in self.edges.items() if r not in reverses}, reverses=reverses)
+            edges[original] = join(original, [edges[original], only_backward(edges.pop(relation), edges[original])])
+        return self._replace(edges=edges, reverses=reverses)
 
     def to_frame(self) -> pd.DataFrame:
         frames = [
@@ -62,8 +63,8 @@ class Events(NamedTuple):
 def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None = None) -> Events:
     """Nodes are numbered in the order of their ids, so the order of rows and files changes nothing."""
     readings, parts = [], []
-    for (source, columns), name in zip(tables, names_of([source for source, _ in tables]), strict=True):
-        table, reading = open_reading(in_memory(source), columns, name)
+    for (source, columns), identity in zip(tables, identify([source for source, _ in tables]), strict=True):
+        table, reading = open_reading(in_memory(source), columns, *identity)
         parts.append(Rows(table, reading, held))
         readings.append(settled(reading, parts[-1]))
     clock = reduce(Clock.covering, [part.clock for part in parts if part.clock] or [Clock()])
@@ -80,7 +81,7 @@ def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None
             times = None if part.clock is None or ticks[0] == STATIC else clock.convert(ticks, part.clock)
             pieces.append((relation, Edges(src.codes, dst.codes, times), part, file_starts))
             for node_type, column in ((relation.src_type, src), (relation.dst_type, dst)):
-                ends[node_type].append(_End(column, str(part.columns.file), file_starts))
+                ends[node_type].append(_End(column, part.columns.input, file_starts))
     ids = {node_type: _number(node_type, own, spelling) for node_type, own in ends.items()}
     grouped: dict[Relation, list[Edges]] = defaultdict(list)
     for relation, edges, part, file_starts in pieces:
@@ -103,7 +104,7 @@ class _End(NamedTuple):
     """The sources or the targets of one relation in one table."""
 
     column: Coded
-    table: str
+    table: int
     file_starts: np.ndarray
 
 

@@ -11,7 +11,7 @@ from dhgeep.errors import InputError, RowError
 from dhgeep.graph.backend import dgl
 from dhgeep.graph.events import Events
 from dhgeep.graph.index import Edges, check_size
-from dhgeep.graph.mirrors import FEWEST_MIRRORED, row_hashes
+from dhgeep.graph.mirrors import FEWEST_MIRRORED, is_in
 from dhgeep.graph.schema import Relation, Schema
 from dhgeep.io.bounds import times_as_numpy
 from dhgeep.io.clock import Clock
@@ -70,15 +70,23 @@ def _without_additions(relation: Relation, edges: Edges, nodes: int) -> Edges:
         edges = edges.take(slice(count))
     if len(edges.src) < total:
         log.info("%s: left out %s added reverses and self-loops", relation.name, f"{total - len(edges.src):,}")
-    is_zero = np.asarray(edges.time == 0)
-    if FEWEST_MIRRORED <= np.count_nonzero(~is_zero) <= np.count_nonzero(is_zero):
-        real, added = edges.take(~is_zero), edges.take(is_zero)
-        if np.isin(row_hashes(real.dst, real.src), row_hashes(added.src, added.dst)).all():
-            raise InputError(
-                f"every {relation.name} edge has a reverse of time 0, which would show it before it happened: "
-                "give from_dgl the graph without reverses"
-            )
+    if _has_zeroed_reverses(edges):
+        raise InputError(
+            f"{relation.name} edges have reverses of time 0, which would show them before they happened: give from_dgl "
+            "the graph without reverses. If these are events of their own, add 1 to all times"
+        )
     return edges
+
+
+def _has_zeroed_reverses(edges: Edges) -> bool:
+    """As after dgl.AddReverse, where edges were shuffled, added or dropped later."""
+    is_zero = np.asarray(edges.time == 0)
+    if not len(is_zero) / 4 <= is_zero.sum() < len(is_zero) - 1:
+        return False
+    timed, zeroed = edges.take(~is_zero), edges.take(is_zero)._replace(time=None)
+    least = 0.6 if len(timed.src) >= FEWEST_MIRRORED else 1
+    is_paired = min(is_in(timed.reversed(), zeroed).mean(), is_in(zeroed.reversed(), timed).mean()) >= least
+    return bool(is_paired and not is_in(timed.reversed(), timed).all())  # else it is undirected from step 0 on
 
 
 def _before_loops(edges: Edges, nodes: int) -> int | None:

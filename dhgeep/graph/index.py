@@ -31,6 +31,12 @@ class Edges(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Edges":
         return Edges(self.src[rows], self.dst[rows], None if self.time is None else self.time[rows])
 
+    def during(self, times: np.ndarray | None) -> "Edges":
+        """From the first of the times to the last."""
+        if times is None or self.time is None or len(times) == 0:
+            return self
+        return self.take((self.time >= times.min()) & (self.time <= times.max()))
+
     def reversed(self) -> "Edges":
         return self._replace(src=self.dst, dst=self.src)
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from dhgeep.graph.events import Events, join
 from dhgeep.graph.index import Edges
-from dhgeep.graph.mirrors import find_reverses, is_named_reverse, row_hashes
-from dhgeep.graph.overlap import during, new_rows, repeats
+from dhgeep.graph.mirrors import find_reverses, is_in, is_named_reverse
+from dhgeep.graph.overlap import new_rows, only_backward
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import Clock
@@ -93,13 +93,13 @@ def _fold_reverses(
         if relation not in added and of not in added:
             continue
         nothing = (edges[of] if of in edges else added[of]).take(slice(0))
-        backward, forward = added.get(relation, nothing).reversed(), added.get(of, nothing)
-        held = edges.get(of, nothing)
-        if is_named_reverse(relation, of) or (_all_in(backward, forward, held) and _all_in(forward, backward, held)):
+        reverse, forward, held = added.get(relation, nothing), added.get(of, nothing), edges.get(of, nothing)
+        backward = reverse.reversed()
+        if is_named_reverse(relation, of) or (
+            is_in(backward, forward, held).all() and is_in(forward, backward, held).all()
+        ):
             added.pop(relation, None)
-            is_untimed = backward.time is None and forward.time is not None
-            is_seen = _is_in(backward, forward, held) if is_untimed else repeats(backward, forward)
-            added[of] = join(of, [forward, backward.take(~is_seen)])
+            added[of] = join(of, [forward, only_backward(reverse, forward, held)])
         else:
             log.warning(
                 "%s is no longer just %s backwards, and is a relation of its own from now on", relation.name, of.name
@@ -109,25 +109,13 @@ def _fold_reverses(
     return reverses
 
 
-def _is_in(rows: Edges, *others: Edges) -> np.ndarray:
-    """Times are compared where both sides have them."""
-    found = np.zeros(len(rows.src), bool)
-    for other in (during(own, rows.time) for own in others if len(rows.src)):
-        width = 2 if rows.time is None or other.time is None else 3
-        found |= np.isin(row_hashes(*rows[:width]), row_hashes(*other[:width]))
-    return found
-
-
-def _all_in(rows: Edges, *others: Edges) -> bool:
-    return bool(_is_in(rows, *others).all())
-
-
 def _readings(graph: TemporalGraph, later: Sequence[TemporalGraph]) -> list[Reading]:
     """A file of a new layout or relation is one more input that later files may continue."""
     readings = list(graph.readings)
     for reading in (reading for more in later for reading in more.readings if reading.relation):
         if _columns_of(reading) not in map(_columns_of, readings):
-            readings.append(reading.model_copy(update={"skip_missing": False, "spelling": None}))
+            number = 1 + max((own.input for own in readings), default=0)
+            readings.append(reading.model_copy(update={"input": number, "skip_missing": False, "spelling": None}))
     return readings
 
 

@@ -17,6 +17,10 @@ MOST_COMPARED = 16  # relations with the same sums, for each one
 
 _MARKED = re.compile(r"(^|[\W_])(rev|reverse|reversed|inv|inverse)($|[\W_])|^\^|\^?-1$", re.I)
 _PASSIVE = re.compile(r"(^|[\W_])[Bb][Yy]($|[\W_])|[a-z]By$")
+_IRREGULAR = {
+    **{"bought": "buy", "sold": "sell", "paid": "pay", "sent": "send", "made": "make", "built": "build"},
+    **{"taught": "teach", "held": "hold", "led": "lead", "won": "win", "sung": "sing", "told": "tell"},
+}
 
 
 def row_hashes(*columns: np.ndarray | None) -> np.ndarray:
@@ -43,64 +47,70 @@ def _is_marked(relation: Relation) -> bool:
 
 
 def is_named_reverse(relation: Relation, of: Relation) -> bool:
-    """Whether the names say so, as rev_buys does of buys, and bought_by of a relation between the same two types."""
+    """Whether the names say so, as rev_buys does of buys, and as bought_by does."""
     if relation == of or (relation.src_type, relation.dst_type) != (of.dst_type, of.src_type):
         return False
     if _MARKED.search(relation.name):
         return _MARKED.sub("", relation.name, 1) == of.name
-    if not _PASSIVE.search(relation.name) or _PASSIVE.search(of.name):
-        return False
-    return of.src_type != of.dst_type or relation.name[:3].lower() == of.name[:3].lower()
+    participle, verb = (re.split(r"[\W_]|(?<=[a-z])(?=[A-Z])", own.name)[0].lower() for own in (relation, of))
+    stem = re.sub(r"(ied|ies|ed|es|e|s|y)$", "", verb)
+    is_passive = _PASSIVE.search(relation.name) and not _PASSIVE.search(of.name)
+    return bool(is_passive) and len(stem) > 1 and _IRREGULAR.get(participle, participle).startswith(stem)
 
 
 def find_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
     """Maps each relation that is just another one backwards to that one."""
-
-    def rank(relation: Relation) -> tuple[bool, bool, int, Relation]:
-        return edges[relation].time is None, _is_marked(relation), len(relation.name), relation
-
+    reverses = _named_reverses(edges)
     alike: dict[tuple[str, str, int, int, int], list[Relation]] = defaultdict(list)
-    reverses: dict[Relation, Relation] = {}
-    for relation in sorted(edges, key=rank):
+    many = [r for r, own in edges.items() if len(own.src) >= FEWEST_MIRRORED and r not in reverses]
+    for relation in sorted(many, key=lambda r: (edges[r].time is None, _is_marked(r), len(r.name), r)):
         own, (src_type, _, dst_type) = edges[relation], relation
         src_sum, dst_sum = int(own.src.sum()), int(own.dst.sum())
-        originals = alike[dst_type, src_type, len(own.src), dst_sum, src_sum]
-        if _is_marked(relation):
-            originals = sorted(originals, key=lambda of: not is_named_reverse(relation, of))
-        if original := next((of for of in originals[:MOST_COMPARED] if _mirrors(relation, of, edges)), None):
+        originals = alike[dst_type, src_type, len(own.src), dst_sum, src_sum][:MOST_COMPARED]
+        original = next((of for of in originals if _same_rows(edges[of], own.reversed())), None)
+        if original and relation not in reverses.values() and len(np.unique(row_hashes(*own))) >= FEWEST_MIRRORED:
             reverses[relation] = original
         else:
             alike[src_type, dst_type, len(own.src), src_sum, dst_sum].append(relation)
-    return reverses | _untimed_reverses({r: e for r, e in edges.items() if r not in reverses})
+    return reverses
 
 
-def _mirrors(relation: Relation, of: Relation, edges: Mapping[Relation, Edges]) -> bool:
-    own, original = edges[relation].reversed(), edges[of]
-    if is_named_reverse(relation, of):
-        is_zeroed = own.time is not None and not own.time.any()  # DGL fills a missing feature so
-        return _same_rows(original, own._replace(time=None) if is_zeroed else own)
-    is_many = len(own.src) >= FEWEST_MIRRORED
-    return is_many and _same_rows(original, own) and len(np.unique(row_hashes(*own))) >= FEWEST_MIRRORED
-
-
-def _untimed_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
-    """A reverse without times from which edges were removed. As a static relation it would show the future."""
-    reverses = {}
-    for relation, own in edges.items():
-        original = Relation(relation.dst_type, _MARKED.sub("", relation.name, 1), relation.src_type)
-        if (
-            own.time is None
-            and original.name != relation.name
-            and original in edges
-            and edges[original].time is not None
-        ):
-            if not np.isin(row_hashes(own.dst, own.src), row_hashes(*edges[original][:2])).all():
+def _named_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
+    """Where the names say so, most rows are enough: an export or a transform may have dropped a few."""
+    by_start = defaultdict(list)
+    for relation in edges:
+        by_start[relation.name[:1].lower()].append(relation)
+    reverses: dict[Relation, Relation] = {}
+    for relation in filter(_is_marked, edges):
+        start = _MARKED.sub("", relation.name, 1)[:1].lower()
+        for of in (of for of in by_start[start] if of not in reverses and is_named_reverse(relation, of)):
+            rows = untimed_if_zero(edges[relation]).reversed()
+            if rows.time is not None and edges[of].time is None:
+                continue
+            is_shared = is_in(rows, edges[of])
+            if rows.time is None and edges[of].time is not None and not is_shared.all():
                 raise InputError(
-                    f"{relation.name} has no times, and edges that {original.name} lacks, which would always count as "
+                    f"{relation.name} has no times, and edges that {of.name} lacks, which would always count as "
                     "past: leave it out, since every relation is walked both ways"
                 )
-            reverses[relation] = original
+            if 2 * is_shared.sum() >= max(1, len(is_shared)):
+                reverses[relation] = of
+                break
     return reverses
+
+
+def untimed_if_zero(edges: Edges) -> Edges:
+    """DGL fills a missing feature with zeros."""
+    return edges._replace(time=None) if edges.time is not None and not edges.time.any() else edges
+
+
+def is_in(rows: Edges, *others: Edges) -> np.ndarray:
+    """Marks the rows that one of the others has. Times are compared where both sides have them."""
+    found = np.zeros(len(rows.src), bool)
+    for other in (own.during(rows.time) for own in others if len(rows.src)):
+        width = 2 if rows.time is None or other.time is None else 3
+        found |= np.isin(row_hashes(*rows[:width]), row_hashes(*other[:width]))
+    return found
 
 
 def id_pairs(ids: Mapping[str, pa.Array], edges: Mapping[Relation, Edges]) -> dict[Relation, np.ndarray]:

@@ -8,26 +8,28 @@ import pandas as pd
 
 from dhgeep.errors import InputError
 from dhgeep.graph.index import Edges
-from dhgeep.graph.mirrors import row_hashes
+from dhgeep.graph.mirrors import is_in, row_hashes, untimed_if_zero
 
 FEWEST_SHARED = 10  # rows, for two files of one table to count as overlapping
 _REMEDY = "give --overlap if they are the same events, or --no-overlap if they happened twice"
 
 
-def during(edges: Edges, times: np.ndarray | None) -> Edges:
-    """From the first of the times to the last."""
-    if times is None or edges.time is None or len(times) == 0:
-        return edges
-    return edges.take((edges.time >= times.min()) & (edges.time <= times.max()))
-
-
 def repeats(added: Edges, held: Edges) -> np.ndarray:
     """Marks the rows of `added` that `held` has too: of an event that it has n times, the first n."""
-    held = during(held, added.time)
+    held = held.during(added.time)
     if len(added.src) == 0 or len(held.src) == 0 or (added.time is None) != (held.time is None):
         return np.zeros(len(added.src), bool)
     new, old = pd.Series(row_hashes(*added)), pd.Series(row_hashes(*held))
     return (new.groupby(new).cumcount() < new.map(old.value_counts()).fillna(0)).to_numpy()
+
+
+def only_backward(reverse: Edges, *forward: Edges) -> Edges:
+    """The rows of a relation's reverse that it lacks, turned to its own direction."""
+    rows = reverse.reversed()
+    for own in forward:
+        is_untimed = own.time is not None and untimed_if_zero(rows).time is None
+        rows = rows.take(~(is_in(rows._replace(time=None), own) if is_untimed else repeats(rows, own)))
+    return rows
 
 
 def new_rows(name: str, added: Edges, held: Edges, overlap: bool | None) -> Edges:
@@ -37,7 +39,7 @@ def new_rows(name: str, added: Edges, held: Edges, overlap: bool | None) -> Edge
     times, count = added.take(is_repeat).time, int(is_repeat.sum())
     if overlap is None and times is not None and not is_repeat.all():
         # An export has all the events of its time, or of some of its nodes. A true repeat stands among strangers.
-        in_held, in_added = (len(during(edges, times).src) for edges in (held, added))
+        in_held, in_added = (len(edges.during(times).src) for edges in (held, added))
         if count < in_held if times.min() == times.max() else 2 * count < min(in_held, in_added):
             raise InputError(
                 f"{count:,} of the new {name} rows repeat earlier ones, but most others of their time do not: {_REMEDY}"
@@ -61,8 +63,8 @@ def across_files(edges: Edges, starts: np.ndarray, labels: Sequence[str], overla
     for one, other in pairwise(sorted(files, key=lambda n: spans[n])):
         if spans[other][0] <= spans[one][1]:
             later = edges.take(files[other])
-            earlier = during(edges.take(files[one]), later.time)
-            count = int(repeats(during(later, earlier.time), earlier).sum())
+            earlier = edges.take(files[one]).during(later.time)
+            count = int(repeats(later.during(earlier.time), earlier).sum())
             if count >= max(FEWEST_SHARED, 0.9 * len(earlier.src)):
                 raise InputError(f"{labels[other]} repeats {count:,} rows of {labels[one]}: {_REMEDY}")
     return edges

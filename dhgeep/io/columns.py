@@ -108,9 +108,10 @@ class Columns(BaseModel):
 class Reading(Columns):
     """How a table was read, with all that was decided about it, so that later ones are read alike.
 
-    `file` is the end of its path, or a number for a table in memory.
+    `file` is the end of its path.
     """
 
+    input: int = 0  # readings of one table have the same number
     overridden: list[str] = []  # an event table's columns that it had, and that an option took the place of
 
 

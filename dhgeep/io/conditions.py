@@ -14,6 +14,7 @@ from dhgeep.errors import InputError, RowError
 from dhgeep.io.bounds import to_tick
 from dhgeep.io.cells import TEXT, Coded, matches
 from dhgeep.io.clock import Clock
+from dhgeep.io.dates import ISO_START, fitting_patterns, read_pattern
 from dhgeep.io.spelling import without_point
 
 _OPERATORS = {
@@ -24,7 +25,7 @@ _OPERATORS = {
     ">": operator.gt,
     "<": operator.lt,
 }
-_QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
+_QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`|[\u2018\u201c][^\u2019\u201d]*[\u2019\u201d]"""
 # A value reaches to the last `and` or `or` before the next operator, so it may hold those words itself.
 _COMPARISON = re.compile(
     rf"\s*(?P<column>{_QUOTED}|[^<>=]+?)\s*(?P<operator>==|!=|<>|>=|<=|=|>|<)\s*(?P<value>{_QUOTED}|[^<>=]+)"
@@ -32,7 +33,9 @@ _COMPARISON = re.compile(
     re.I,
 )
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_DECIMAL = r"^[+-]?(\d+\.?\d*|\.\d+)$"  # but 1E5 may be a code
+_DECIMAL = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]\d+)?$"  # but 1E5 may be a code
+_DATE = r"^\d{4}-\d\d-\d\d|^\d\d?[/.-]\d\d?[/.-]\d{4}"
+_SORTS_AS_TEXT = r"^0000[^0.,]|^00:00|^[A-Za-z]+0+$"  # with 0 for each digit: 2024-02, 12:00 and B3, but not 4.5
 _PADDED = r"^0\d"
 _DRESSED_NUMBER = r"^[-(]?\p{Sc}\s?-?\d|^-?[\d.]+(,\d+)+(\.\d+)?$|^-?[\d.,]+\s?(%|\p{Sc})$"
 _TRUTH = {"true": "1", "false": "0"}
@@ -91,22 +94,35 @@ def compare(
         return met[cells.codes]
     try:
         if role == "time":
-            met[present] = _compare_times(comparison, values, read_times)
+            met[present] = _compare_times(comparison, *read_times(values))
+        elif role is None and re.match(_DATE, comparison.value) and matches(values, _DATE).all():
+            met[present] = _compare_times(comparison, *_read_other_times(comparison, values, read_times))
         elif comparison.operator in ("==", "!="):
             equal = _equal(comparison, values, is_id=role is not None)
             if is_first and not equal.any():
                 _check_absent(comparison, values)
             met[present] = equal == (comparison.operator == "==")
         else:
-            met[present] = _ordered(comparison, values, read_times)
+            met[present] = _ordered(comparison, values, read_times, is_first)
     except RowError as error:
         error.row = int((cells.codes == present[error.row]).argmax())
         raise
     return met[cells.codes]
 
 
-def _compare_times(comparison: Comparison, values: pa.Array, read_times: ReadTimes) -> np.ndarray:
-    ticks, clock = read_times(values)
+def _read_other_times(comparison: Comparison, values: pa.Array, read_times: ReadTimes) -> tuple[np.ndarray, Clock]:
+    """A second column of dates, written like the time column or in the one way that fits it and the value."""
+    try:
+        return read_times(values)
+    except RowError as error:
+        value = [] if re.match(ISO_START, comparison.value) else [comparison.value]
+        patterns = fitting_patterns(values[0].as_py(), pa.concat_arrays([pa.array(value, TEXT), values]))
+        if len(patterns) != 1:
+            raise RowError(error.row, error.reason, f"write this column in ISO to apply {comparison}") from None
+        return read_pattern(values, patterns[0])
+
+
+def _compare_times(comparison: Comparison, ticks: np.ndarray, clock: Clock) -> np.ndarray:
     try:
         first, last = (to_tick(clock, comparison.value, round_up=up) for up in (True, False))
     except InputError as error:
@@ -155,7 +171,7 @@ def _check_absent(comparison: Comparison, values: pa.Array) -> None:
         raise InputError(f"cannot apply {comparison}: the column holds numbers, and {wanted!r} is none; {remedy}")
 
 
-def _ordered(comparison: Comparison, values: pa.Array, read_times: ReadTimes) -> np.ndarray:
+def _ordered(comparison: Comparison, values: pa.Array, read_times: ReadTimes, is_first: bool) -> np.ndarray:
     wanted, numeric = comparison.value, matches(values, _NUMBER)
     if re.match(_NUMBER, wanted):
         if not numeric.all():
@@ -163,9 +179,13 @@ def _ordered(comparison: Comparison, values: pa.Array, read_times: ReadTimes) ->
         return _compare_numbers(comparison, values)
     if numeric.all():
         raise InputError(f"cannot apply {comparison}: {wanted!r} is not a number; write it like 50 or 4.5")
+    shape = re.sub(r"\d", "0", wanted)
+    is_fixed_width = pc.all(pc.equal(pc.replace_substring_regex(values, r"\d", "0"), shape)).as_py()
+    if is_fixed_width and re.match(_SORTS_AS_TEXT, shape):
+        return _OPERATORS[comparison.operator](values.to_numpy(zero_copy_only=False), wanted)
     if re.search(r"\d{4}|\d[/.-]\d+[/.-]\d", wanted) and not re.fullmatch(r"[^\W\d]+\d+", wanted):
-        return _compare_times(comparison, values, read_times)
-    if not (comparison.is_quoted and wanted[:1].isalpha()):
+        return _compare_times(comparison, *_read_other_times(comparison, values, read_times))
+    if not (wanted[:1].isalpha() and (comparison.is_quoted or not is_first)):
         remedy = "put it in quotes to compare by the alphabet" if wanted[:1].isalpha() else "write it like 50 or 4.5"
         raise InputError(f"cannot apply {comparison}: {wanted!r} is not a number or a time; {remedy}")
     return _OPERATORS[comparison.operator](values.to_numpy(zero_copy_only=False), wanted)

@@ -71,6 +71,8 @@ def read_pattern(text: pa.Array, pattern: str) -> tuple[np.ndarray, Clock]:
     moments = _parse(distinct, pattern)
     if moments.isna().any():
         raise _unknown_spelling(text, int(moments.isna()[codes].argmax()), f"does not fit the format {pattern}")
+    if not re.search("%[YyGcx]", pattern) and {1, 12} <= set(moments.month):
+        raise InputError(f"the time format {pattern!r} has no year, and these times pass a new one: add the year")
     if "%y" in pattern and moments.year.min() < 1975 and moments.year.max() > 2060:
         raise InputError("years of two digits are read as 1969 to 2068, and these lie at both ends: write all four")
     ticks, clock = read_moments(pa.array(moments))
@@ -85,7 +87,6 @@ def _check_pattern(pattern: str) -> None:
         ({"p", "H"} <= has, "%H ignores AM and PM; write %I for the hour"),
         ("I" in has and "p" not in has, "%I is the hour before AM or PM; write %H, or add %p"),
         ("M" in has and not has & {"H", "I"}, "%M is the minute; write %m for the month"),
-        (not has & set("YyGcx"), "it has no year, %Y"),
     ):
         if is_wrong:
             raise InputError(f"cannot use the time format {pattern!r}: {reason}")
@@ -110,14 +111,19 @@ def _parse(text: pd.Index, pattern: str) -> pd.DatetimeIndex:
 
 
 def _unknown_spelling(text: pa.Array, row: int, complaint: str) -> RowError:
-    """It suggests only patterns that fit the whole column."""
-    sample, tried = text[row].as_py(), pd.Index(pc.unique(text)[:MOST_TRIED].to_pandas())
-    fitting = [pattern for pattern in _patterns_for(sample) if _parse(tried, pattern).notna().all()]
+    sample = text[row].as_py()
+    fitting = fitting_patterns(sample, text)
     hint = " or ".join(f"'{pattern}'" for pattern in fitting)
     if len(fitting) > 1:
         return RowError(row, f"the time {sample!r} could be day or month first", f"give --time-format {hint}")
     remedy = f"give --time-format {hint}" if fitting else "mend it, or say how all are written with --time-format"
     return RowError(row, f"the time {sample!r} {complaint}", remedy)
+
+
+def fitting_patterns(sample: str, text: pa.Array) -> list[str]:
+    """Those that the sample suggests, and that fit the whole column."""
+    tried = pd.Index(pc.unique(text)[:MOST_TRIED].to_pandas())
+    return [pattern for pattern in _patterns_for(sample) if _parse(tried, pattern).notna().all()]
 
 
 def _patterns_for(sample: str) -> list[str]:

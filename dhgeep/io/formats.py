@@ -3,7 +3,7 @@
 import io
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -83,23 +83,32 @@ class Parquet(Table):
 class JsonLines(Table):
     def __init__(self, path: Path) -> None:
         self.path, self.label = path, str(path)
-        with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as text:
-            lines = list(islice(filter(str.strip, text), 1000))
-        if not lines:
+        if not (fields := [field for record in islice(self._records(), 1000) for field in record.items()]):
             raise EmptyError(f"{path} is empty")
-        try:
-            fields = [field for line in lines for field in json.loads(line).items()]
-        except (ValueError, AttributeError):
-            raise InputError(f"{path} is not JSON Lines; write it with one whole object on each line") from None
         self.names = list(dict(fields))
         self.texts = {name for name, value in fields if isinstance(value, str)}
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        with io.TextIOWrapper(open_bytes(self.path), encoding="utf-8-sig") as text:
+            for number, line in enumerate(text, 1):
+                try:
+                    yield from [{**json.loads(line)}] if line.strip() else ()
+                except (ValueError, TypeError):
+                    remedy = "write one whole object on each line"
+                    raise InputError(f"{self.path}, line {number}: this is not JSON Lines; {remedy}") from None
 
     def read(self, places: Sequence[int]) -> list[pa.ChunkedArray]:
         # Arrow would make timestamps of text that looks like one, and drop its zone.
         schema = pa.schema({name: pa.string() for name in self.texts})
         options = pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 24), pyarrow.json.ParseOptions(schema)
-        with open_bytes(self.path) as stream:
-            table = pyarrow.json.read_json(stream, *options)
+        try:
+            with open_bytes(self.path) as stream:
+                table = pyarrow.json.read_json(stream, *options)
+        except pa.ArrowInvalid as error:
+            if "changed from" not in str(error):
+                raise
+            records = list(self._records())  # Arrow takes no field with both numbers and text
+            return [column_of([record.get(self.names[place]) for record in records]) for place in places]
         return [plain_column(table[self.names[place]]) for place in places]
 
 

@@ -17,6 +17,8 @@ from dhgeep.io.times import COMPACT
 Input = list[Reading]  # all the readings of one file
 
 _GENERATED = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}.*|^part-?(?=\d)|.*=.*")  # as by Spark
+# Kinds of event that are exported with the same columns as purchases or messages.
+_KIND = re.compile(r"(view|click|impression|cart|wish|like|dislike|favou?rite|return|refund|cancel|delet|block)")
 _WORD = re.compile(r"[^\W\d_]+(?:\d\d?(?!\d))?")  # r2 is a word, and orders2024 is orders
 
 
@@ -29,20 +31,19 @@ def _stem(name: str) -> str:
     return name.split(".")[0]
 
 
-def names_of(sources: Sequence[TableSource]) -> list[str]:
-    """What the model keeps of each source's path: from its last word on, and enough to tell it from the others."""
-    paths = {n: Path(os.path.abspath(own[0])) for n, source in enumerate(sources) if (own := paths_in(source))}  # noqa: PTH100
-    above = [next((own.parent for own in (p, p.parent) if _words(own.name)), p.parent) for p in paths.values()]
-    root, frames = os.path.commonpath(above) if above else "", list(dict.fromkeys(map(id, sources)))
-    return [
-        str(PurePath(*paths[n].relative_to(root).parts[-3:])) if n in paths else f"#{frames.index(id(source)) + 1}"
-        for n, source in enumerate(sources)
-    ]
+def identify(sources: Sequence[TableSource]) -> list[tuple[int, str | None]]:
+    """A number for each distinct table, and what the model keeps of its path: enough to tell it from the others."""
+    paths = [[Path(os.path.abspath(path)) for path in paths_in(source)] for source in sources]  # noqa: PTH100
+    named = [own[0] if _words(own[0].name) else own[0].parent for own in paths if own]
+    root = os.path.commonpath([path.parent for path in named]) if named else ""
+    keys = [tuple(own) or id(source) for own, source in zip(paths, sources, strict=True)]
+    names = [str(PurePath(*own[0].relative_to(root).parts[-3:])) if own else None for own in paths]
+    return [(keys.index(key), name) for key, name in zip(keys, names, strict=True)]
 
 
-def open_reading(source: TableSource, columns: Columns, name: str) -> tuple[Table, Reading]:
+def open_reading(source: TableSource, columns: Columns, number: int, name: str | None) -> tuple[Table, Reading]:
     table = open_table(source, needed_columns(columns), columns)
-    reading = Reading.model_validate(dict(columns) | {"file": name})
+    reading = Reading.model_validate(dict(columns) | {"input": number, "file": name})
     has_types = columns.src_type and columns.dst_type
     if has_types and not (columns.relation or columns.relation_column or places_of(table.names, "relation")):
         reading = reading.model_copy(update={"relation": _default_relation(source)})
@@ -90,7 +91,7 @@ def settled(reading: Reading, rows: Rows) -> Reading:
 
 def layout_of(reading: Columns) -> dict[str, Any]:
     """What its rows mean, however they are written."""
-    return reading.model_dump(exclude={"file", "overridden", *FORMAT_OPTIONS})
+    return reading.model_dump(exclude={"file", "input", "overridden", *FORMAT_OPTIONS})
 
 
 class Inputs:
@@ -98,13 +99,8 @@ class Inputs:
 
     def __init__(self, readings: Sequence[Reading], relations: Iterable[tuple[str, str, str]]) -> None:
         self.relations = list(relations)
-        self.inputs: list[Input] = []
-        for reading in readings:
-            # No file gives two relations from the same cells, so such readings are of two files with one name.
-            same = (own for own in self.inputs if all(_is_other_part(reading, other) for other in own))
-            if (own := next(same, None)) is None:
-                self.inputs.append(own := [])
-            own.append(reading)
+        numbers = dict.fromkeys(reading.input for reading in readings)
+        self.inputs = [[reading for reading in readings if reading.input == number] for number in numbers]
 
     def readings_for(self, source: TableSource, options: Mapping[str, Any]) -> list[tuple[TableSource, Columns]]:
         """How to read a later table: each of its files like the input that it continues. `options` win."""
@@ -137,11 +133,9 @@ class Inputs:
             return _nearest(source, [*(own for tier in tiers for own in tier), [plain]])
         fitting = [[_with_names_from_rows(source, reading, changes) for reading in own] for own in fitting]
         label = listed(paths_in(source)) or "the table"
-        if not _mean_the_same(fitting):
-            if (named := _named_by(source, fitting)) is None:
-                raise _doubt(label, fitting, changes.get("relation"))
-            return named
-        chosen = _named_by(source, fitting) or fitting[0]
+        chosen = _named_by(source, fitting) or (fitting[0] if _mean_the_same(fitting) else None)
+        if chosen is None:
+            raise _doubt(label, fitting, changes.get("relation"))
         if "relation" not in changes and all(reading.relation for reading in chosen):
             self._check_name(source, label, chosen)
         return chosen
@@ -158,7 +152,9 @@ class Inputs:
             return [changed(whole, {"relation": None} | changes if "relation_column" in changes else changes)]
         others = {name: value for name, value in changes.items() if name != "relation"}
         feeding = ([own for own in inputs if any(_feeds(r, relation) for r in own)] for inputs in (whole, apart))
-        renamed: dict[str, Any] = {"relation_column": None, "relation_names": {}} | self._types_of(relation) | changes
+        renamed: dict[str, Any] = (
+            {"relation_column": None, "relation_names": {}, "where": []} | self._types_of(relation) | changes
+        )
         return [*(changed(inputs, others) for inputs in feeding), changed(apart, renamed)]
 
     def _types_of(self, relation: str) -> dict[str, str]:
@@ -174,11 +170,13 @@ class Inputs:
     def _check_name(self, source: TableSource, label: str, chosen: Input) -> None:
         """views.csv is not taken for purchases just because it has their columns."""
         words = _words_of(source, 1)
-        if any(_evidence(words, reading) for reading in chosen):
-            return
-        others = [name for _, name, _ in self.relations if _words(name) and _words(name) <= words]
-        others += [r.relation for own in self.inputs for r in own[:1] if r.relation and _evidence(words, r)]
-        if others := [name for name in others if name not in [reading.relation for reading in chosen]]:
+        own = set().union(*(_words(*PurePath(r.file or "").parts, r.relation or "") for r in chosen))
+        kinds = {found[0] for word in own if (found := _KIND.match(word))}
+        others = sorted(word for word in words if (found := _KIND.match(word)) and found[0] not in kinds)
+        if not words & own:
+            others += [name for _, name, _ in self.relations if _words(name) and _words(name) <= words]
+            others += [first.relation for first, *_ in self.inputs if first.relation and _evidence(words, first)]
+        if others:
             raise InputError(
                 f"{label} has the columns of {chosen[0].relation} and the name of {others[0]}: "
                 "say which it holds with --relation"
@@ -212,11 +210,6 @@ def _mean_the_same(inputs: Sequence[Input]) -> bool:
 
 def _feeds(reading: Reading, relation: str) -> bool:
     return plain_name(reading.relation or "") == plain_name(relation)
-
-
-def _is_other_part(reading: Reading, other: Reading) -> bool:
-    cells = {"src", "dst", "time", "where", "relation_column"}
-    return reading.file == other.file and reading.model_dump(include=cells) != other.model_dump(include=cells)
 
 
 def _is_of_event_table(reading: Reading) -> bool:

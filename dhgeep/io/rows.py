@@ -2,6 +2,7 @@
 
 import logging
 import operator
+import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,8 +17,8 @@ import pyarrow.compute as pc
 from dhgeep.errors import InputError, RowError, listed
 from dhgeep.io.cells import Coded, as_text, is_text, matches, plain_column, trimmed
 from dhgeep.io.clock import STATIC, Clock
-from dhgeep.io.columns import Column, Columns, is_place
-from dhgeep.io.conditions import compare, parse_condition
+from dhgeep.io.columns import Column, Columns, Reading, is_place
+from dhgeep.io.conditions import Comparison, compare, parse_condition
 from dhgeep.io.formats import Table
 from dhgeep.io.spelling import ROUNDED, without_point
 from dhgeep.io.tables import TableSource, open_table, place_of
@@ -50,7 +51,7 @@ class Held(NamedTuple):
 
 
 class Rows:
-    def __init__(self, table: Table, columns: Columns, held: Held | None = None) -> None:
+    def __init__(self, table: Table, columns: Reading, held: Held | None = None) -> None:
         self.table, self.columns, self.held = table, columns, held
         self.places = {role: place_of(table, column) for role, column in columns.used.items()}
         distinct = sorted({place_of(table, column) for column in needed_columns(columns)})
@@ -65,7 +66,7 @@ class Rows:
 
         gaps = {self.places[role]: self._gaps(part.values)[part.codes] for role, part in self.parts.items()}
         untimed = np.ones(len(self.origin), bool) if times is None else self._gaps(times)
-        kept = ~reduce(operator.and_, gaps.values(), untimed) & ~self._headers()
+        kept = ~reduce(operator.and_, gaps.values(), untimed) & ~self._headers(times)
         kept = self._meeting_conditions(cells, kept, gaps)
         del cells
         self.relation, self.relations = self._number_relations(kept)
@@ -116,25 +117,29 @@ class Rows:
             gaps = reduce(pc.or_kleene, (pc.equal(text, word) for word in words), gaps)
         return np.asarray(gaps, bool)
 
-    def _headers(self) -> np.ndarray:
+    def _headers(self, times: pa.ChunkedArray | None) -> np.ndarray:
         """The rows that repeat the header, as where files were joined. It must not be an event itself."""
-        repeats = np.zeros(len(self.origin), bool)
+        nowhere = np.zeros(len(self.origin), bool)
         if not self.table.has_header:
-            return repeats
+            return nowhere
         names = {role: self.table.names[place].strip() for role, place in self.places.items()}
         named = []
         for role in ("src", "dst"):
             codes, values = self.parts[role]
             is_name = np.asarray(pc.equal(pc.utf8_ltrim(values, "\ufeff"), names[role]).fill_null(False))
-            named.append(is_name[codes] if is_name.any() else repeats)
+            named.append(is_name[codes] if is_name.any() else nowhere)
+        repeats = named[0] & named[1]
+        if times is not None and repeats.any():
+            written = pc.utf8_trim(as_text(times.filter(repeats)), " \ufeff")
+            repeats[repeats.copy()] = np.asarray(pc.equal(written, names["time"]).fill_null(False))
         if self.columns.header is None and any(map(is_place, self.columns.used.values())):
-            ends_are_ids = (names["src"] + names["dst"]).isdecimal() or (named[0] != named[1]).any()
-            if names["time"][:1].isdecimal() if "time" in names else ends_are_ids:
+            ends_are_ids = (names["src"] + names["dst"]).isdecimal() or ((named[0] | named[1]) & ~repeats).any()
+            if re.search(r"^-?\d|\d[ :/,-]+\d", names["time"]) if "time" in names else ends_are_ids:
                 raise InputError(
                     f"{self.table.label}: its header, {listed(self.table.names, 6)}, looks like an event; "
                     "give --no-header if it is one, or else --header"
                 )
-        return named[0] & named[1]
+        return repeats
 
     def _meeting_conditions(
         self, cells: dict[int, pa.ChunkedArray], rows: np.ndarray, gaps: dict[int, np.ndarray]
@@ -148,6 +153,7 @@ class Rows:
                 holds, may_hold = rows.copy(), rows.copy()
                 for comparison in all_of:
                     place = place_of(self.table, comparison.column)
+                    self._check_is_value(comparison, cells[place])
                     coded = (
                         self._coded(roles.get(place, ""), cells[place]) if place in roles else Coded.of(cells[place])
                     )
@@ -164,6 +170,14 @@ class Rows:
         if unwanted := int((rows & ~kept).sum()):
             log.info("%s: %s rows do not meet %s", self.table.label, f"{unwanted:,}", " and ".join(self.columns.where))
         return kept
+
+    def _check_is_value(self, comparison: Comparison, column: pa.ChunkedArray) -> None:
+        is_name = not comparison.is_quoted and comparison.value in map(str.strip, self.table.names)
+        if is_name and self.held is None and not pc.any(pc.equal(as_text(column), comparison.value)).as_py():
+            raise InputError(
+                f"cannot apply {comparison}: a column is compared with a value, not with another column; "
+                "put it in quotes if it is meant as text"
+            )
 
     def _number_relations(self, kept: np.ndarray) -> tuple[np.ndarray, list[tuple[str, str, str]]]:
         """Each row's place among the distinct (src_type, relation, dst_type), and those."""

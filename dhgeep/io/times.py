@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -127,6 +128,8 @@ def _read(values: pa.ChunkedArray, time_format: str | None, compact: Collection[
         return ticks, Clock("s", decimals)
     if pattern:
         text = as_text(values)
+        if pattern in ("%d%m%Y", "%m%d%Y"):  # as a number it has lost its first 0
+            text = pc.utf8_lpad(text, 8, "0")
         is_iso = re.match(ISO_START, text[0].as_py()) and not pattern.startswith(("%Y-", "%G-"))
         return read_iso(text) if is_iso else read_pattern(text, pattern)
     if not _is_numeric(values):
@@ -138,6 +141,8 @@ def _read(values: pa.ChunkedArray, time_format: str | None, compact: Collection[
         is_doubtful = candidate == "%Y%m" and compact is COMPACT and not _passes_a_new_year(ticks)
         if _are_compact_dates(ticks, candidate) and not is_doubtful:
             return read_pattern(as_text(pa.array(ticks)), candidate)
+    if compact is COMPACT and not decimals:
+        _check_no_other_dates(ticks)
     clock = Clock(_guess_unit(_typical(ticks, decimals)), decimals)
     _check_one_unit(ticks, clock)
     return ticks, clock
@@ -187,6 +192,21 @@ def _are_compact_dates(ticks: np.ndarray, pattern: str) -> bool:
         fits &= (value >= _FIELDS[field][0]) & (value <= _FIELDS[field][1])
     fits &= (rest >= 1900) & (rest <= 2100)
     return bool(np.mean(fits) > 0.7)  # by chance, 0.12 at most
+
+
+def _check_no_other_dates(ticks: np.ndarray) -> None:
+    """As numbers, 31012024 would come after 01022024, and 2402191800 in 2046."""
+    distinct = np.unique(_sample(ticks))
+    is_year_last = distinct[-1] < 10**8 and len(np.unique(distinct // 10_000)) >= 3
+    is_short_year = distinct[0] >= 2 * 10**9 and distinct[-1] < 10**10 and len(distinct) >= 5
+    patterns = ["%d%m%Y", "%m%d%Y"] if is_year_last else ["%y%m%d%H%M"] if is_short_year else []
+    written = pd.Index(distinct.astype(str)).str.zfill(8)
+    dates = {pattern: pd.to_datetime(written, format=pattern, errors="coerce") for pattern in patterns}
+    if fitting := [
+        f"'{p}'" for p, own in dates.items() if own.notna().all() and own.year.isin(range(1900, 2101)).all()
+    ]:
+        remedy = f"give --time-format {' or '.join(fitting)}, or else --time-format {'number' if is_year_last else 's'}"
+        raise RowError(0, f"the time {ticks[0]} may be a date or a number", remedy)
 
 
 def _passes_a_new_year(months: np.ndarray) -> bool:

@@ -74,4 +74,16 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     clock = dict(fields["clock"])
     if (offset := clock.pop("utc_offset", None)) is not None:
         clock["zone"] = {"offsets": [(0, offset)]}
-    return {"own_intensity": False} | fields | {"clock": clock}
+    readings: list[dict[str, Any]] = []
+    for reading in fields["columns"]:
+        inputs = (other["input"] for other in readings)
+        same = (n for n in inputs if all(_of_one_file(reading, other) for other in readings if other["input"] == n))
+        readings.append(reading | {"input": next(same, len(readings))})
+    return {"own_intensity": False} | fields | {"clock": clock, "columns": readings}
+
+
+def _of_one_file(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Format 1 kept only a file's name. One file gives two relations from other cells, or from other rows."""
+    cells, other_cells = ([own.get(role) for role in ("src", "dst", "time")] for own in (one, other))
+    are_other_rows = one.get("where") and other.get("where") and one["where"] != other["where"]
+    return one.get("file") == other.get("file") and bool(cells != other_cells or are_other_rows)

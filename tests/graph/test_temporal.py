@@ -108,8 +108,9 @@ def test_reverses_and_loops_within_one_type_are_not_events(transform):
 def test_untimed_reverses_that_cannot_be_told_apart_are_refused():
     nodes = list(range(30))
     shuffled = dgl.AddReverse()(heterograph({FOLLOWS: (nodes, [n + 1 for n in nodes], [n + 5 for n in nodes])}))
-    with pytest.raises(InputError, match="reverse of time 0"):
-        TemporalGraph.from_dgl(dgl.reorder_graph(shuffled, edge_permute_algo="dst"))
+    for edited in (dgl.reorder_graph(shuffled, edge_permute_algo="dst"), dgl.remove_edges(shuffled, [3, 40, 41])):
+        with pytest.raises(InputError, match="reverses of time 0"):
+            TemporalGraph.from_dgl(edited)
     both = dgl.AddReverse()(heterograph(EDGES))
     assert TemporalGraph.from_dgl(dgl.remove_edges(both, [0], "rev_buys")).num_events == 5
     with pytest.raises(InputError, match="rev_buys has no times"):

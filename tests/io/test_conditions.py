@@ -22,6 +22,8 @@ COLUMNS = TYPES | {"src": "customer", "dst": "code", "time": "Order date", "time
         ("Order date >= 15/05/2024", "7 8.0 9"),
         ("order date < '2024-06-01'", "007 7"),
         ("shipped > 15/05/2024", "7 8.0 9"),
+        ("shipped != 2024-06-01", "007 8.0 9"),
+        ("kind != \u2018sale\u2019", "007 8.0"),
         ("Price >= 50", "7 8.0"),
         ("Price >= '50'", "7 8.0"),
         ("customer != 007", "7 8.0 9"),
@@ -54,6 +56,7 @@ def test_conditions_keep_the_rows_that_they_name(read, where, kept):
         ("kind > r", "in quotes"),
         ("kind != Refund", "writes it 'refund'"),
         ("kind != sale or refund", "name the column in each part"),
+        ("customer != code", "not with another column"),
         ("0 < q < 5", "cannot read the condition"),
         ("q => 4", "cannot read the condition"),
         ("q > 0, p > 0", "cannot read the condition"),
@@ -75,3 +78,19 @@ def test_a_missing_value_matters_only_where_it_decides(read):
     assert read(text, where="q > 0 or p > 0", **TYPES).num_events == 1
     with pytest.raises(InputError, match="line 2, column 'p': the value is missing"):
         read(text, where="q > 0 and p > 0", **TYPES)
+
+
+@pytest.mark.parametrize(
+    ("cells", "where"),
+    [
+        (["2024-01", "2024-02"], "other >= 2024-02"),
+        (["09:30", "13:00"], "other >= '12:00'"),
+        (["2024-Q1", "2024-Q3"], "other >= 2024-Q2"),
+        (["02/02/2023", "20/01/2024"], "other >= 15/01/2024"),
+        (["2024-05-15 00:00:00", "2024-05-16 00:00:00"], "other != 2024-05-15"),
+        (["1e-05", "2"], "other != 0.00001"),
+    ],
+)
+def test_a_second_column_may_be_written_in_another_way_than_the_time(read, cells, where):
+    text = "src,dst,time,other\na,x,1,{}\nb,x,2,{}\n".format(*cells)
+    assert read(text, where=where, **TYPES).ids["user"].to_pylist() == ["b"]

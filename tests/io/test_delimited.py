@@ -49,6 +49,9 @@ def test_reviews_of_several_lines_are_cells_even_where_one_looks_like_rows(read)
 HEADERLESS = {
     "snap": "# Directed graph: 5 nodes, 3 edges\n#FromNode\tToNode\tTime\n1\t20\t5\n2\t21\t6\n1\t22\t7\n",
     "konect": "% asym positive\n% 3 2 3\n1 20 5 \n2 21  6\n1\t22 7\n",
+    "tight comments": "#Nodes: 5 Edges: 3\n#Generated 2024-01-01\n1,20,5\n2,21,6\n1,22,7\n",
+    "spaces and a tab": "1 20\t5\n2 21\t6\n1 22\t7\n",
+    "matrix market": "%%MatrixMarket matrix coordinate integer general\n2 22 3\n1 20 5\n2 21 6\n1 22 7\n",
     "many comments": "# licence\n" * 80 + "1,20,5\n2,21,6\n1,22,7\n",
     "movielens": "1::20::5\n2::21::6\n\n1::22::7\n",
     "aligned": "  1   20  5\n  2   21  6\n  1   22  7\n",
@@ -69,6 +72,7 @@ WITH_HEADER = {
     "one more cell": "src,dst,time\n1,20,5,0.1\n2,21,6,0.1\n1,22,7,0.1\n",
     "trailing commas": "src,dst,time\n1,20,5,\n2,21,6,\n1,22,7,\n",
     "r": '"src" "dst" "time"\n"1" 1 20 5\n"2" 2 21 6\n"3" 1 22 7\n',
+    "r, sampled": 'src\tdst\ttime\n"38"\t1\t20\t5\n"4"\t2\t21\t6\n"17"\t1\t22\t7\n',
     "joined files": "src,dst,time\n1,20,5\n\ufeffsrc,dst,time\n2,21,6\nsrc,dst,time\n1,22,7\n",
 }
 
@@ -76,6 +80,15 @@ WITH_HEADER = {
 @pytest.mark.parametrize("form", WITH_HEADER)
 def test_other_common_forms(read, form):
     assert triples(read(WITH_HEADER[form], **TYPES)) == sorted(EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [("#user,item,time", ("#user", "item", "time")), ("#user,item,time", (1, 2, 3)), ("# user,item,time", (1, 2, 3))],
+)
+def test_a_header_may_begin_like_a_comment(read, header, columns):
+    roles = dict(zip(("src", "dst", "time"), columns, strict=True))
+    assert triples(read(header + "\n1,20,5\n2,21,6\n1,22,7\n", **roles, **TYPES)) == sorted(EXPECTED)
 
 
 def test_a_hashtag_is_no_comment(read):
@@ -96,6 +109,8 @@ def test_any_delimiter_can_be_named(read):
         ("1,5;2,5\n3,5;4,5\n", {"src": 1, "dst": 2, "time": None, "header": False}, "--delimiter ',' or ';'"),
         ("src,dst,time\n4,1,20,5\n9,2,21,6\n12,1,22,7\n", {}, "first or the last column"),
         ("src dst time\na b 2024-01-01 10:00\na c 2024-01-01 11:00\n", {}, "4 cells, where 3"),
+        ("src,dst,price,time\nu1,p1,4,50,1000\nu1,p2,3,20,1001\n", {}, "5 cells, where 4"),
+        ("u1,i1,Jan 01 2024\n", {"src": 1, "dst": 2, "time": 3, "time_format": "%b %d %Y"}, "--no-header"),
         ("src::dst::time\n1::20::5\n2::21\n", {}, "line 3: 2 cells"),
     ],
 )
@@ -105,4 +120,4 @@ def test_doubt_about_the_layout_is_refused(read, text, columns, message):
 
 
 def test_a_header_of_numbers_can_be_vouched_for(read):
-    assert triples(read("0,1,2\na,b,5\n", src="0", dst="1", time="2", header=True, **TYPES)) == [("a", "b", 5)]
+    assert triples(read("0,1,2\n0,1,5\n", src="0", dst="1", time="2", header=True, **TYPES)) == [("0", "1", 5)]

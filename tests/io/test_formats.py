@@ -154,3 +154,8 @@ def test_json_keeps_text_as_text(read):
 def test_a_file_that_is_not_of_its_format(read, name, message):
     with pytest.raises(InputError, match=message):
         read('[{"src": 1}]', name, **BUYS)
+
+
+def test_json_fields_may_hold_both_numbers_and_text(read):
+    lines = '{"src": 1, "dst": "x", "time": 1, "price": "n/a"}\n{"src": "a", "dst": "x", "time": 2, "price": 1}\n'
+    assert read(lines, "e.jsonl", **BUYS).ids["user"].to_pylist() == ["1", "a"]

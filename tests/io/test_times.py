@@ -155,8 +155,7 @@ def test_fractions_on_some_rows_only():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "message"),
-    [("%m/%d/%Y %H:%M %p", "%I"), ("%m/%d/%Y %I:%M", "%p"), ("%M/%d/%Y", "%m for the month"), ("%m/%d", "no year")],
+    ("pattern", "message"), [("%m/%d/%Y %H:%M %p", "%I"), ("%m/%d/%Y %I:%M", "%p"), ("%M/%d/%Y", "%m for the month")]
 )
 def test_patterns_that_would_give_other_times_are_refused(pattern, message):
     with pytest.raises(InputError, match=message):
@@ -254,3 +253,17 @@ def test_durations_keep_their_unit():
 def test_columns_that_hold_no_one_clock(times, message):
     with pytest.raises(InputError, match=message):
         graph_at(times)
+
+
+def test_a_pattern_may_lack_the_year_until_one_ends():
+    assert np.diff(graph_at(["10:00:00", "10:00:30"], time_format="%H:%M:%S").ticks()) == 30
+    with pytest.raises(InputError, match="no year"):
+        graph_at(["12/31", "01/01"], time_format="%m/%d")
+
+
+@pytest.mark.parametrize("written", [[30012024, 31012024, 1022024], [2402191800 + 10_000 * day for day in range(5)]])
+def test_dates_in_another_order_are_not_taken_for_numbers(written):
+    with pytest.raises(InputError, match="may be a date or a number") as refusal:
+        graph_at(written)
+    pattern = re.search("'(%.*?)'", str(refusal.value))[1]
+    assert set(np.diff(graph_at(written, time_format=pattern).ticks())) == {DAY}

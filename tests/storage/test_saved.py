@@ -155,7 +155,7 @@ def test_a_format_1_clock_keeps_its_offset_and_files_of_one_name_are_told_apart(
     folder = Path(shutil.copytree(FORMAT_1 / "model", tmp_path / "model"))
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["clock"] |= {"pattern": "iso2023-11-14T01:00:00+01:00", "utc_offset": 3600}
-    manifest["columns"].append(manifest["columns"][0] | {"relation": "views", "where": []})
+    manifest["columns"].append(manifest["columns"][0] | {"relation": "views", "where": ["Product != i0"]})
     (folder / "manifest.json").write_text(json.dumps(manifest))
     model = DHGEEP.load(folder, device="cpu")
     assert model.graph.to_events().time.dropna().iloc[0] == "2023-11-14T01:00:00+01:00"

@@ -237,3 +237,29 @@ def test_a_decay_of_the_users_own_is_used_again_or_asked_for(tmp_path):
     with pytest.raises(InputError, match="intensity="):
         loaded.update(later)
     assert same_weights(model, loaded.update(later, intensity=power_law()))
+
+
+@pytest.mark.parametrize("later", ["views.csv", "views/2025.csv", "cancelled_orders.csv"])
+def test_a_file_that_is_named_for_another_kind_of_event_is_refused(cli, write, train, later):
+    train(buys="orders.csv")
+    assert "--relation" in cli("update", "model", write(later, ROW.format(2))).err
+    assert saved_sizes() == {"buys": 1}
+
+
+def test_a_new_relation_does_not_inherit_a_condition(read):
+    model = quick(read("src,dst,time,q\na,x,1,5\n", where="q > 0", relation="buys", **TYPES))
+    later = pd.DataFrame({"src": ["a"], "dst": "x", "time": 2, "q": -1})
+    assert sizes(model.update(later, relation="returns").graph) == {"buys": 1, "returns": 1}
+
+
+def test_a_passive_name_is_the_reverse_of_its_own_verb_alone():
+    model = quick(graph_of(views="u0-i0@5", returned_by="i0-u0@5"))
+    assert sizes(model.update(table(returned_by="i9-u3@9")).graph) == {"returned_by": 2, "views": 1}
+
+
+def test_a_named_reverse_may_lack_rows_or_come_later():
+    graph = graph_of(buys="u0-i0@1 u1-i0@2 u2-i0@3", bought_by="i0-u0@1 i0-u1@2 i0-u3@4")
+    assert sizes(graph) == {"buys": 4}
+    model = quick(graph).update(table(buys="u5-i0@6"), overlap=False)
+    assert sizes(model.update(table(bought_by="i0-u5@6"), overlap=False).graph) == {"buys": 5}
+    assert sizes(graph_of(buys="u0-i0@1 u1-i0@2", bought_by="i0-u0")) == {"buys": 2}
