@@ -9,6 +9,7 @@ if(NOT Python_FOUND)
   message(FATAL_ERROR "dhgeep needs Python's headers. Install them (Debian and Ubuntu: apt install python3-dev).")
 endif()
 find_package(pybind11 CONFIG REQUIRED)
+find_path(DLPACK_INCLUDE dlpack/dlpack.h HINTS ${DLPACK_HINT} REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
 
 if(NOT "$ENV{DHGEEP_CUDA}" STREQUAL "0")
@@ -30,6 +31,7 @@ endif()
 
 pybind11_add_module(_C ${sources} ${kernels})
 target_include_directories(_C PRIVATE csrc)
+target_include_directories(_C SYSTEM PRIVATE ${DLPACK_INCLUDE})
 # Lets sums vectorise. Unlike -ffast-math it keeps NaN, by which training notices divergence.
 set(vector_math -fno-math-errno -fassociative-math -fno-signed-zeros -fno-trapping-math)
 target_compile_options(_C PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-ignored-attributes;${vector_math}>")

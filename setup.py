@@ -1,5 +1,6 @@
 """Builds the extension with CMake and ninja. Everything else is in pyproject.toml."""
 
+import importlib.metadata
 import os
 import platform
 import shlex
@@ -37,6 +38,7 @@ class CMakeBuild(build_ext):
             f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={output}",
             f"-DPython_EXECUTABLE={sys.executable}",
             f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
+            f"-DDLPACK_HINT={importlib.metadata.distribution('apache-tvm-ffi').locate_file('tvm_ffi/include')}",
         ]
         if any(subprocess.call(["cmake", *arguments]) for arguments in (configure, ["--build", self.build_temp])):
             raise SystemExit(

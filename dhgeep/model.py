@@ -13,30 +13,30 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from dhgeep._runtime.devices import choose_device
+from dhgeep.distributed.group import ALONE, Group
+from dhgeep.embedding.schedule import Observer, Validation
 from dhgeep.errors import DhgeepError, DivergenceError, EmptyError, InputError, listed
-from dhgeep.fitted import Fitted
-from dhgeep.fitting import Fit
-from dhgeep.forecasting.explain import explain
-from dhgeep.graph.schema import Path, PathLike
+from dhgeep.graph.schema import MetaPath, MetaPathLike
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.io.bounds import Time, to_tick
+from dhgeep.io.bounds import Time
 from dhgeep.io.cells import Ids, ids_as_text
 from dhgeep.io.rows import read_text_columns
 from dhgeep.io.tables import TableSource
-from dhgeep.native import choose_device
+from dhgeep.links.explain import explain
 from dhgeep.nn.hawkes import HawkesIntensity
-from dhgeep.ops.arguments import within
-from dhgeep.prediction import Predictor
-from dhgeep.ranking import Scorer
+from dhgeep.ops.arguments import check_range
+from dhgeep.pipeline.fitted import Fitted
+from dhgeep.pipeline.fitting import Fit
+from dhgeep.pipeline.prediction import Predictor, Predictors
+from dhgeep.pipeline.updating import updated
+from dhgeep.ranking.scorer import Scorer
 from dhgeep.settings import Settings
 from dhgeep.storage import saved
 from dhgeep.storage.export import export
-from dhgeep.training.group import ALONE, Group
-from dhgeep.training.schedule import Observer, Validation
-from dhgeep.updating import updated
 
 if TYPE_CHECKING:
-    from dhgeep.dynamics.outlook import Outlook
+    from dhgeep.activity.forecast import ActivityForecast
 
 File = str | os.PathLike[str]
 
@@ -50,7 +50,7 @@ class DHGEEP:
         self.settings = Settings.of(preset, **settings)
         self.device = choose_device(device)
         self._fitted: Fitted | None = None
-        self._predictors: dict[Path, Predictor] = {}
+        self._predictors: Predictors | None = None
         self._intensity: HawkesIntensity | None = None
         self._updating = threading.Lock()
         self._stored: saved.Version | None = None  # what it was loaded from, or last saved as
@@ -58,7 +58,7 @@ class DHGEEP:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without caches, and like a saved model without the user's own functions."""
-        return vars(self) | {"_predictors": {}, "_intensity": None, "_updating": None}
+        return vars(self) | {"_predictors": None, "_intensity": None, "_updating": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _updating=threading.Lock())
@@ -78,15 +78,15 @@ class DHGEEP:
         return self.fitted.graph
 
     def _adopt(self, fitted: Fitted | None) -> DHGEEP:
-        self._fitted, self._predictors = fitted, {}
+        self._fitted, self._predictors = fitted, None
         return self
 
     def fit(
         self,
         graph: TemporalGraph,
-        targets: Sequence[PathLike] | str = (),
+        targets: Sequence[MetaPathLike] | str = (),
         *,
-        metapaths: Sequence[PathLike] | str = (),
+        metapaths: Sequence[MetaPathLike] | str = (),
         forecaster: bool = True,
         validate: Validation | None = None,
         intensity: HawkesIntensity | None = None,
@@ -116,13 +116,13 @@ class DHGEEP:
             fit.run(progress, None if checkpoints is None else pathlib.Path(checkpoints), resume, checkpoint_every)
         except DivergenceError:
             if self._fitted is None:
-                self._start_from(fit.result(fit.schedule.good), intensity)
+                self._start_from(fit.result(fit.schedule.best_weights), intensity)
             raise
         except KeyboardInterrupt:
             if self._fitted is None and group.size == 1:  # other ranks may have stopped elsewhere
-                self._start_from(fit.result(fit.schedule.good or fit.schedule.trainer.weights()), intensity)
+                self._start_from(fit.result(fit.schedule.best_weights or fit.schedule.trainer.weights()), intensity)
             raise
-        return self._start_from(fit.result(fit.schedule.good), intensity)
+        return self._start_from(fit.result(fit.schedule.best_weights), intensity)
 
     def _start_from(self, fitted: Fitted | None, intensity: HawkesIntensity | None) -> DHGEEP:
         with self._updating:
@@ -169,27 +169,20 @@ class DHGEEP:
         table = self.fitted.embeddings[self.graph.rows[node_type]]
         return table.clone() if ids is None else table[self.graph.numbers(node_type, ids)]
 
-    def _path(self, target: PathLike | None) -> Path:
+    def _path(self, target: MetaPathLike | None) -> MetaPath:
         return self.graph.only_target(self.fitted.targets) if target is None else self.graph.schema.path(target)
 
-    def _predictor(self, target: PathLike | None, at: Time | None = None) -> Predictor:
-        fitted, path = self.fitted, self._path(target)
-        graph = fitted.graph
-        tick = None if at is None else to_tick(graph.clock, at)
-        if tick is not None and tick < graph.last:
-            raise InputError(
-                f"the model knows events up to {graph.clock.show_one(graph.last)}, after {at}: train with --until"
-            )
-        predictor = self._predictors.get(path)
-        if predictor is None or predictor.at != tick or predictor.fitted is not fitted:
-            predictor = self._predictors[path] = Predictor(fitted, path, tick)
-        return predictor
+    def _predictor(self, target: MetaPathLike | None, at: Time | None = None) -> Predictor:
+        predictors = self._predictors
+        if predictors is None or predictors.fitted is not self._fitted:
+            predictors = self._predictors = Predictors(self.fitted)
+        return predictors.get(self._path(target), at)
 
-    def scorer(self, target: PathLike, name: str = "forecaster") -> Scorer:
+    def scorer(self, target: MetaPathLike, name: str = "forecaster") -> Scorer:
         """Scores by node numbers, for evaluation."""
         return self._predictor(target).scorer(name)
 
-    def predict(self, target: PathLike | None = None, sources: Ids | None = None, **options: Any) -> pd.DataFrame:
+    def predict(self, target: MetaPathLike | None = None, sources: Ids | None = None, **options: Any) -> pd.DataFrame:
         """Each source's likeliest partners, as src, rank, dst_type, dst and score. See `predict_batches`."""
         path, ids = self._path(target), None if sources is None else ids_as_text(sources)
         choices = self.graph.counts[path[-1].end]
@@ -205,7 +198,7 @@ class DHGEEP:
 
     def predict_batches(
         self,
-        target: PathLike | None = None,
+        target: MetaPathLike | None = None,
         sources: Ids | None = None,
         *,
         top: int = 10,
@@ -226,7 +219,7 @@ class DHGEEP:
 
     def score(
         self,
-        target: PathLike | None,
+        target: MetaPathLike | None,
         pairs: TableSource,
         *,
         scorer: str = "forecaster",
@@ -238,19 +231,27 @@ class DHGEEP:
         return self._predictor(target, at).score(ids.src, ids.dst, scorer, horizon)
 
     def explain(
-        self, src: str | int, dst: str | int, target: PathLike | None = None, *, top: int = 5, at: Time | None = None
+        self,
+        src: str | int,
+        dst: str | int,
+        target: MetaPathLike | None = None,
+        *,
+        top: int = 5,
+        at: Time | None = None,
     ) -> pd.DataFrame:
         """The past paths from `src` to `dst` that the forecaster's score rests on, with its `fall` without each."""
         predictor = self._predictor(target, at)
         (source,) = self.graph.numbers(predictor.src_type, src)
         (candidate,) = self.graph.numbers(predictor.dst_type, dst)
-        return explain(predictor.forecaster, predictor.graph, source, candidate, within("top", top, 1, 10_000))
+        return explain(predictor.forecaster, predictor.graph, source, candidate, check_range("top", top, 1, 10_000))
 
-    def forecast(self, horizon: float | str) -> Outlook:
+    def forecast(self, horizon: float | str) -> ActivityForecast:
         """Each node's expected events within the horizon, and each relation's growth with an interval."""
-        from dhgeep.dynamics.outlook import outlook  # scikit-learn is slow to import
+        from dhgeep.activity.forecast import forecast_activity  # scikit-learn is slow to import
 
-        return outlook(self.fitted, self.graph.clock.duration(horizon))
+        fitted = self.fitted
+        _, gamma, theta = fitted.weights["graph_dynamics.shape"].tolist()
+        return forecast_activity(fitted.observed, fitted.graph.clock.duration(horizon), gamma, theta)
 
     def export(self, file: File) -> None:
         """Writes the embeddings as .parquet, as word2vec text (.txt, .vec) or for NumPy (.npz, .npy)."""

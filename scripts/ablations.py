@@ -12,10 +12,10 @@ import numpy as np
 from scipy import stats
 
 import dhgeep
-from dhgeep.evaluation.future import Future
+from dhgeep.evaluation.held_out import HeldOutLinks
+from dhgeep.evaluation.paper import CUTS, LINK_TARGETS, RANKING_TABLES
+from dhgeep.evaluation.static import LinkTask
 from dhgeep.graph.split import cut_at_share
-from dhgeep.protocols.paper import CUTS, LINK_TARGETS, RANKING_TABLES
-from dhgeep.protocols.static import LinkTask
 
 ABLATIONS = {
     "DHGEEP": {},
@@ -44,8 +44,8 @@ def measure(name: str, settings: dict, on_validation: bool, links: bool) -> dict
     for table in RANKING_TABLES:
         target, k = graph.schema.path(table.target), table.ks[0]
         scorer = dhgeep.DHGEEP(**settings).fit(history, [target], forecaster=False).scorer(target, "distance")
-        future = Future(graph, history, target, cut, min_partners=table.min_partners)
-        measured = future.measure({"own": scorer.everyone}, [k], ["all"])["own"]["all"]
+        future = HeldOutLinks(graph, history, target, cut, min_partners=table.min_partners)
+        measured = future.measure({"own": scorer.full_scoring}, [k], ["all"])["own"]["all"]
         figures[f"{table.name[3:]} P@{k}"] = measured[f"precision@{k}"].mean()
     return figures
 

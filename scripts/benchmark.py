@@ -22,8 +22,8 @@ from graphs import power_law
 from peers import als, both_ways, pyg_sampler
 
 import dhgeep
-from dhgeep.graph.backend import dgl
-from dhgeep.graph.links import Links
+from dhgeep._runtime.backend import dgl
+from dhgeep.graph.partners import Partners
 
 LENGTH = 30
 TARGETS = ("writes/^writes", "writes/published_in")
@@ -139,7 +139,7 @@ def predict(args):
             for target in TARGETS:
                 model, authors = dhgeep.DHGEEP.load(folder, device=args.device), np.arange(graph.counts["author"])
                 ours, _ = timed(lambda: model.predict(target))
-                links = Links(graph, graph.schema.path(target)).of(authors)
+                links = Partners(graph, graph.schema.path(target)).of(authors)
                 theirs, _ = timed(
                     lambda: als(links, threads).recommend(authors, None, 10, filter_already_liked_items=False)
                 )

@@ -18,10 +18,10 @@ import pandas as pd
 from sklearn.metrics import mean_poisson_deviance
 
 import dhgeep
-from dhgeep.evaluation.future import Future
-from dhgeep.forecasting.plan import next_moment
-from dhgeep.graph.links import Links
+from dhgeep.evaluation.held_out import HeldOutLinks
+from dhgeep.graph.partners import Partners
 from dhgeep.graph.split import cut_at_share
+from dhgeep.links.plan import next_moment
 
 SMOOTHING = (0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 0.95)
 HALF_LIVES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8)  # in horizons
@@ -75,9 +75,9 @@ def growth_baselines(times, origin, horizon):
 def activity(graph, model, origin, horizon):
     outlook, nodes, growth = model.forecast(horizon), [], []
     for kind, size in graph.counts.items():
-        steps = [(s, graph.edges[s.relation]) for s in graph.schema.steps if s.start == kind]
-        ends = np.concatenate([edges.dst if step.reverse else edges.src for step, edges in steps])
-        times = np.concatenate([edges.time for _, edges in steps])
+        steps = [step.along(graph.edges) for step in graph.schema.steps if step.start == kind]
+        ends = np.concatenate([edges.src for edges in steps])
+        times = np.concatenate([edges.time for edges in steps])
         ours = outlook.nodes[outlook.nodes.node_type == kind]
         seen = counts_between(ends, times, size, origin, origin + horizon)[graph.numbers(kind, ours.id)]
         nodes.append(np.column_stack([seen, ours.expected, *node_baselines(ends, times, size, origin, horizon)]))
@@ -92,13 +92,13 @@ def linked_on_grid(graph, target, pairs, edges):
     """[pairs, periods]: whether each pair linked between two neighbouring `edges` of time."""
     src, dst = graph.numbers(target[0].start, pairs.src), graph.numbers(target[-1].end, pairs.dst)
     sources, row = np.unique(src, return_inverse=True)
-    return np.column_stack([Links(graph, target, a, b).of(sources)[row, dst] for a, b in itertools.pairwise(edges)])
+    return np.column_stack([Partners(graph, target, a, b).of(sources)[row, dst] for a, b in itertools.pairwise(edges)])
 
 
 def links(graph, model, target, origin, horizon, grain):
     """The top 10 of a sample of sources: our figures, the baselines', and what happened."""
     ids = model.graph.ids[target[0].start].to_numpy(zero_copy_only=False)
-    sources = np.random.default_rng(0).permutation(ids[Links(model.graph, target).starters()])[:SOURCES]
+    sources = np.random.default_rng(0).permutation(ids[Partners(model.graph, target).starters()])[:SOURCES]
     pairs = model.predict(target, sources, horizon=horizon)
     pieces = min(TIME_GRID, horizon // grain)
     later = linked_on_grid(graph, target, pairs, origin + horizon * np.arange(pieces + 1) // pieces)
@@ -164,8 +164,8 @@ def report_update(graph, target, cut):
     start = cut_at_share(ticks, 0.95)
 
     def precision(model):
-        future = Future(graph, model.graph, target, cut)
-        figures = future.measure({"own": model.scorer(target).everyone}, [10], ["all"])["own"]["all"]
+        future = HeldOutLinks(graph, model.graph, target, cut)
+        figures = future.measure({"own": model.scorer(target).full_scoring}, [10], ["all"])["own"]["all"]
         return figures["precision@10"].mean()
 
     began = time.perf_counter()

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 import dhgeep
-from dhgeep.graph.backend import dgl
+from dhgeep._runtime.backend import dgl
 
 YEAR = 31_536_000
 

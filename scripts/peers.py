@@ -15,14 +15,14 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import dhgeep
+from dhgeep._runtime.backend import dgl
 from dhgeep.evaluation import baselines
-from dhgeep.evaluation.future import Future
-from dhgeep.evaluation.scores import in_dense_parts
-from dhgeep.graph.backend import dgl
-from dhgeep.graph.links import Links, target_times
+from dhgeep.evaluation.held_out import HeldOutLinks
+from dhgeep.graph.partners import Partners, target_times
 from dhgeep.graph.split import cut_at_share
 from dhgeep.io.bounds import to_tick
-from dhgeep.ranking import Distance
+from dhgeep.ranking.scorer import DistanceScorer
+from dhgeep.ranking.scores import in_dense_parts
 
 WALKS, LENGTH = 15, 30
 
@@ -31,8 +31,8 @@ def both_ways(graph):
     """The graph as DGL's own samplers need it: with each reverse as a relation, named ^name."""
     edges = {}
     for step, edge_type in zip(graph.schema.steps, dhgeep.message_types(graph), strict=True):
-        ends = [torch.from_numpy(end).long() for end in graph.edges[step.relation][:2]]
-        edges[edge_type] = tuple(reversed(ends) if step.reverse else ends)
+        own = step.along(graph.edges)
+        edges[edge_type] = (torch.from_numpy(own.src).long(), torch.from_numpy(own.dst).long())
     return dgl.heterograph(edges, graph.counts)
 
 
@@ -111,25 +111,27 @@ def main():
         return 100 * future.measure({"own": score}, [args.k], [links])["own"][links][f"precision@{args.k}"].mean()
 
     def als_scores(past, **settings):
-        model = als(Links(past, target).of(np.arange(past.counts[target[0].start])), **settings)
+        model = als(Partners(past, target).of(np.arange(past.counts[target[0].start])), **settings)
         return in_dense_parts(
             lambda sources: model.user_factors[sources] @ model.item_factors.T, len(model.item_factors)
         )
 
     earlier = history.before(inner_cut := cut_at_share(target_times(history, target), 0.8))
-    validation = Future(history, earlier, target, inner_cut, min_partners=args.min_partners)
+    validation = HeldOutLinks(history, earlier, target, inner_cut, min_partners=args.min_partners)
     grid = [{"factors": factors, "alpha": alpha, "regularization": 10} for factors in (32, 128) for alpha in (2, 20)]
     best = max(grid, key=lambda settings: precision(validation, als_scores(earlier, **settings)))
     vectors = metapath2vec(history)
     scorers = baselines.tuned(history, target)
     scorers["ALS"] = als_scores(history, **best)
-    scorers["metapath2vec, distance"] = Distance(history, vectors, target).everyone
-    scorers["metapath2vec, cosine"] = Distance(history, torch.nn.functional.normalize(vectors), target).everyone
+    scorers["metapath2vec, distance"] = DistanceScorer(history, vectors, target).full_scoring
+    scorers["metapath2vec, cosine"] = DistanceScorer(
+        history, torch.nn.functional.normalize(vectors), target
+    ).full_scoring
     model = dhgeep.DHGEEP().fit(history, [target])
-    scorers |= {name: model.scorer(target, name).everyone for name in ("distance", "forecaster")}
+    scorers |= {name: model.scorer(target, name).full_scoring for name in ("distance", "forecaster")}
     late = dhgeep.DHGEEP.of(replace(model.fitted, forecasters={}))  # fits one when asked, without the embedding
-    scorers["forecaster without the embedding"] = late.scorer(target).everyone
-    future = Future(graph, history, target, cut, min_partners=args.min_partners)
+    scorers["forecaster without the embedding"] = late.scorer(target).full_scoring
+    future = HeldOutLinks(graph, history, target, cut, min_partners=args.min_partners)
     print("| " + " | ".join(f"{name} {precision(future, score):.1f}" for name, score in scorers.items()) + " |")
 
 

@@ -12,12 +12,13 @@ import torch
 from hypothesis import strategies as st
 
 from dhgeep import DHGEEP, TemporalGraph
-from dhgeep.graph.backend import dgl
-from dhgeep.native import cuda_obstacle
+from dhgeep._runtime.backend import dgl
+from dhgeep._runtime.devices import cuda_obstacle
 
 COLUMNS = ["src_type", "src", "relation", "dst_type", "dst", "time"]
 
 QUICK = ["--dim", 4, "--epochs", 1, "--batch-size", 2000]
+MEMORISING = {"dim": 48, "epochs": 6, "learning_rate": 0.05, "batch_size": 200, "device": "cpu"}
 TYPES = {"src_type": "user", "dst_type": "item"}
 
 needs_gpu = pytest.mark.skipif(cuda_obstacle() is not None, reason=f"needs a GPU: {cuda_obstacle()}")
@@ -87,6 +88,12 @@ def shop(events=3000, users=60, items=40, seed=0):
     time = np.sort(rng.integers(1_700_000_000, 1_731_536_000, events))
     columns = ["user", [f"u{u}" for u in user], "buys", "item", [f"i{i}" for i in item], time]
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+
+
+def noise(events=2400, nodes=150, steps=12, seed=0):
+    """Links that nothing earlier foretells, so that only a look at them can rank them well."""
+    users, items, times = np.random.default_rng(seed).integers([nodes, nodes, steps], size=(events, 3)).T
+    return pd.DataFrame(dict(zip(COLUMNS, ["user", users, "buys", "item", items, times], strict=True)))
 
 
 def python(*arguments, env=None, **options):

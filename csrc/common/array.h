@@ -1,6 +1,7 @@
 // Checked views of torch tensors. They come through DLPack, so the extension does not link libtorch.
 #pragma once
 
+#include <dlpack/dlpack.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -14,18 +15,6 @@
 namespace dhgeep {
 
 namespace py = pybind11;
-
-// The memory layout that the DLPack standard gives a tensor.
-struct ExportedTensor {
-  static constexpr int32_t kCpu = 1, kCuda = 2;
-  static constexpr uint8_t kInteger = 0, kFloat = 2;
-  void* data;
-  int32_t device_kind, device, rank;
-  uint8_t number_kind, bits;
-  uint16_t lanes;
-  int64_t *shape, *strides;
-  uint64_t byte_offset;
-};
 
 inline void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
@@ -45,18 +34,18 @@ class Array {
  public:
   Array() = default;
 
-  explicit Array(const ExportedTensor& tensor)
+  explicit Array(const DLTensor& tensor)
       : data_(reinterpret_cast<T*>(static_cast<char*>(tensor.data) + tensor.byte_offset)),
-        shape_(tensor.shape, tensor.shape + tensor.rank),
-        gpu_(tensor.device_kind == ExportedTensor::kCuda ? tensor.device : -1) {
-    require(tensor.device_kind == ExportedTensor::kCpu || gpu_ >= 0, "tensors must be on the CPU or CUDA");
-    const auto kind = std::is_floating_point_v<T> ? ExportedTensor::kFloat : ExportedTensor::kInteger;
-    if (tensor.number_kind != kind || tensor.bits != 8 * sizeof(T)) {
+        shape_(tensor.shape, tensor.shape + tensor.ndim),
+        gpu_(tensor.device.device_type == kDLCUDA ? tensor.device.device_id : -1) {
+    require(tensor.device.device_type == kDLCPU || gpu_ >= 0, "tensors must be on the CPU or CUDA");
+    const auto kind = std::is_floating_point_v<T> ? kDLFloat : kDLInt;
+    if (tensor.dtype.code != kind || tensor.dtype.bits != 8 * sizeof(T)) {
       const std::string name = std::is_floating_point_v<T> ? "float" : "int";
       throw py::type_error("expected a tensor of " + name + std::to_string(8 * sizeof(T)));
     }
     bool contiguous = true;
-    for (int axis = tensor.rank - 1; axis >= 0; --axis) {
+    for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
       contiguous &= !tensor.strides || shape_[axis] == 1 || tensor.strides[axis] == size_;
       size_ *= shape_[axis];
     }
@@ -121,7 +110,7 @@ struct pybind11::detail::type_caster<dhgeep::Array<T>> {
 
   bool load(handle tensor, bool) {
     const capsule exported = dhgeep::to_dlpack(tensor);
-    value = dhgeep::Array<T>(*exported.get_pointer<dhgeep::ExportedTensor>());
+    value = dhgeep::Array<T>(exported.get_pointer<DLManagedTensor>()->dl_tensor);
     return true;
   }
 };

@@ -19,18 +19,51 @@ Ties view(const Launch& launch, const IndexArrays& index, const TieArrays& array
           neighbours.view("neighbours", launch, {entries}), weights.view("weights", launch, {entries, kScales})};
 }
 
+using HalfLives = std::array<double, kScales - 1>;
+
+// What an event weighs at each scale, as of `now`. The first scale does not decay.
+class Decay {
+ public:
+  Decay(int64_t now, const HalfLives& half_lives) : now_(now), unit_(half_lives[0]) {
+    for (int s = 1; s < kScales; ++s) {
+      require(half_lives[s - 1] > 0, "a half-life must be positive");
+      rates_[s] = static_cast<float>(std::log(2.0) * unit_ / half_lives[s - 1]);
+    }
+  }
+
+  std::array<float, kScales> operator()(int64_t time) const {
+    const float elapsed = age(time, std::max(now_, time), unit_);
+    std::array<float, kScales> weights;
+    for (int s = 0; s < kScales; ++s) weights[s] = std::max(fade(rates_[s] * elapsed), kLeastWeight);
+    return weights;
+  }
+
+ private:
+  int64_t now_;
+  double unit_;
+  std::array<float, kScales> rates_{};
+};
+
+// The weights that build_ties gives to events at these times; 0 for one that is not before `before`.
+void event_weights(const Launch& launch, Longs times, int64_t before, int64_t now, HalfLives half_lives, Floats out) {
+  require(!launch.on_gpu(), "events are weighed on the CPU");
+  const Decay decay(now, half_lives);
+  const int64_t* time = times.view("times", launch, {kAny});
+  float* weight = out.view("weights", launch, {times.size(), kScales});
+  for (int64_t i = 0; i < times.size(); ++i) {
+    const auto own = is_past(time[i], before) ? decay(time[i]) : std::array<float, kScales>{};
+    std::copy(own.begin(), own.end(), weight + i * kScales);
+  }
+}
+
 // Fills one arc's rows, which start as zeros, from its events before `before`, as they weigh at `now`.
 void build_ties(const Launch& launch, const IndexArrays& arrays, const TieArrays& tie_arrays, int64_t arc_number,
-                int64_t before, int64_t now, std::array<double, kScales - 1> half_lives) {
+                int64_t before, int64_t now, HalfLives half_lives) {
   require(!launch.on_gpu(), "ties are built on the CPU");
   const Index index = arrays.view(launch);
   const Ties ties = view(launch, arrays, tie_arrays);
   const Arc arc = arrays.arc(arc_number);
-  std::array<float, kScales> rates{};
-  for (int s = 1; s < kScales; ++s) {
-    require(half_lives[s - 1] > 0, "a half-life must be positive");
-    rates[s] = static_cast<float>(std::log(2.0) * half_lives[0] / half_lives[s - 1]);
-  }
+  const Decay decay(now, half_lives);
 
   struct Tie {
     int32_t neighbour;
@@ -55,11 +88,10 @@ void build_ties(const Launch& launch, const IndexArrays& arrays, const TieArrays
         const Entry& entry = index.entries[slot];
         const size_t number = map.add(entry.neighbour);
         if (number == row.size()) row.push_back({entry.neighbour, {}});
-        const float elapsed = age(entry.time, std::max(now, entry.time), half_lives[0]);
+        const auto weights = decay(entry.time);
         for (int s = 0; s < kScales; ++s) {
-          const float weight = std::max(fade(rates[s] * elapsed), kLeastWeight);
-          row[number].weight[s] += weight;
-          total[s] += weight;
+          row[number].weight[s] += weights[s];
+          total[s] += weights[s];
         }
       }
       order.clear();
@@ -121,7 +153,7 @@ void reach(const Launch& launch, const IndexArrays& arrays, const TieArrays& tie
 }  // namespace
 
 void bind_reach(py::module_& module) {
-  module.attr("LEAST_WEIGHT") = kLeastWeight;
+  define(module, "event_weights", event_weights);
   define(module, "build_ties", build_ties);
   define(module, "reach_scratch", reach_scratch);
   define(module, "reach", reach);

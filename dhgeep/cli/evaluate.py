@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import dhgeep
-from dhgeep.cli.options import Data, Device, Json, Metapaths, Preset, model_arguments, with_columns, with_settings
+from dhgeep.cli.options import (
+    DataArgument,
+    Device,
+    Json,
+    Metapaths,
+    Preset,
+    model_arguments,
+    with_columns,
+    with_settings,
+)
 from dhgeep.cli.terminal import print_table, progress_bar, wrap
 from dhgeep.errors import InputError
 from dhgeep.io.columns import FORMAT_OPTIONS
@@ -21,7 +30,7 @@ if TYPE_CHECKING:
 @with_settings
 @with_columns
 def evaluate(
-    data: Data,
+    data: DataArgument,
     target: Annotated[str | None, typer.Option(help="The path to predict, such as writes/^writes.")] = None,
     cut: Annotated[str | None, typer.Option(help="The time at which the test period starts.")] = None,
     test_share: Annotated[float | None, typer.Option(help="Or its share of the events.", show_default="0.2")] = None,
@@ -113,7 +122,7 @@ def reproduce(
     device: Device = "auto",
 ) -> None:
     """Print the paper's tables beside our figures."""
-    from dhgeep.protocols.paper import DEPARTURES
+    from dhgeep.evaluation.paper import DEPARTURES
 
     with progress_bar() as progress:
         figures = dhgeep.reproduce(data, epochs=epochs, seed=seed, device=device, progress=progress)

@@ -4,12 +4,12 @@ import json as json_module
 from typing import Any
 
 import dhgeep
-from dhgeep.cli.options import Data, Json, with_columns
+from dhgeep.cli.options import DataArgument, Json, with_columns
 from dhgeep.cli.terminal import print_table, show
 
 
 @with_columns
-def inspect(data: Data, json: Json = False, *, columns: dict[str, Any]) -> None:
+def inspect(data: DataArgument, json: Json = False, *, columns: dict[str, Any]) -> None:
     """Describe the data, and say what looks wrong."""
     graph, _, settings = dhgeep.load_data(data, **columns)
     found = dhgeep.inspect(graph, **settings)

@@ -17,7 +17,7 @@ Command = Callable[..., None]
 
 _UNIONS = (types.UnionType, Union)
 
-Data = Annotated[
+DataArgument = Annotated[
     list[str], typer.Argument(help="A table as files, a folder or a glob; a TOML file; or aminer, dblp, yelp or demo.")
 ]
 Model = Annotated[Path, typer.Argument(help="A model's folder.")]

@@ -30,14 +30,14 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Rank who each source links to next."""
+    from dhgeep.distributed.launch import launched
     from dhgeep.io.tables import read_lines
     from dhgeep.storage.results import check_output, write_results
-    from dhgeep.training.launch import launched
 
     if pairs and (sources or candidates or new_only or unknown != "error"):
         raise InputError("--pairs takes no --sources, --candidates, --new-only or --unknown")
     with launched(device) as group:
-        group.led(lambda: check_output(out, model, sources, candidates, pairs))
+        group.on_leader(lambda: check_output(out, model, sources, candidates, pairs))
         loaded = dhgeep.DHGEEP.load(model, device=group.device)
         options: dict[str, Any] = {"scorer": scorer, "at": at, "horizon": horizon}
         if pairs:
@@ -110,7 +110,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one self-contained page about a model."""
-    from dhgeep.files import check_writable
+    from dhgeep._runtime.files import check_writable
 
     check_writable(out, model)
     dhgeep.write_report(dhgeep.DHGEEP.load(model, device="cpu"), out, horizon=horizon)
@@ -122,7 +122,7 @@ def export(
     out: Annotated[Path, typer.Option(help="A .parquet file, word2vec text (.txt, .vec), or NumPy's .npz or .npy.")],
 ) -> None:
     """Write the embeddings for other tools."""
-    from dhgeep.files import check_writable
+    from dhgeep._runtime.files import check_writable
 
     check_writable(out, model)
     dhgeep.DHGEEP.load(model, device="cpu").export(out)

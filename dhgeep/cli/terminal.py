@@ -21,7 +21,7 @@ from dhgeep.errors import printable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dhgeep.training.schedule import Observer, Progress
+    from dhgeep.embedding.schedule import Observer, Progress
 
 SECONDS_BETWEEN_LINES = 5
 

@@ -8,18 +8,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import dhgeep
-from dhgeep.cli.options import Data, Device, Metapaths, Model, Preset, model_arguments, with_columns, with_settings
+from dhgeep.cli.options import (
+    DataArgument,
+    Device,
+    Metapaths,
+    Model,
+    Preset,
+    model_arguments,
+    with_columns,
+    with_settings,
+)
 from dhgeep.cli.terminal import progress_bar, say
 from dhgeep.errors import DivergenceError, InputError
 
 if TYPE_CHECKING:
-    from dhgeep.fitted import Fitted
+    from dhgeep.pipeline.fitted import Fitted
 
 
 @with_settings
 @with_columns
 def train(
-    data: Data,
+    data: DataArgument,
     out: Annotated[Path, typer.Option(help="The folder for the model.")] = Path("model"),
     target: Annotated[list[str] | None, typer.Option(help="A path to forecast, such as writes/^writes.")] = None,
     metapath: Metapaths = None,
@@ -34,18 +43,18 @@ def train(
     settings: dict[str, Any],
 ) -> None:
     """Train a model on events."""
+    from dhgeep.distributed.launch import launched, was_restarted
+    from dhgeep.embedding.checkpoint import remove_checkpoints
     from dhgeep.storage.folder import CHECKPOINTS, check_destination, has_checkpoints, is_model, sole_writer
-    from dhgeep.training.checkpoint import remove_checkpoints
-    from dhgeep.training.launch import launched, was_restarted
 
     started, resume = time.monotonic(), resume or was_restarted(out / CHECKPOINTS)
     with launched(device) as group:
-        group.led(lambda: check_destination(out, overwrite or resume))
+        group.on_leader(lambda: check_destination(out, overwrite or resume))
         graph, targets, described = dhgeep.load_data(data, **columns)
         model = dhgeep.DHGEEP(**model_arguments(described, preset, group.device, settings))
         graph = graph if until is None else graph.until(until)
         targets, metapaths = graph.schema.paths(target or targets), graph.schema.paths(metapath or ())
-        if resume and not overwrite and group.led(lambda: is_model(out) and not has_checkpoints(out)):
+        if resume and not overwrite and group.on_leader(lambda: is_model(out) and not has_checkpoints(out)):
             if not dhgeep.DHGEEP.load(out, device="cpu").fitted.came_from(graph, model.settings, metapaths, targets):
                 raise InputError(f"{out} holds a finished model of another run; replace it with --overwrite")
             say(f"{out} is finished: there is nothing to resume")

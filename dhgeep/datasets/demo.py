@@ -5,13 +5,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
 from dhgeep.graph.heterograph import numbered
-from dhgeep.graph.index import Edges
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import Clock
-from dhgeep.ops.arguments import within
+from dhgeep.ops.arguments import check_range
 
 YEARS = np.arange(2000, 2025)
 GROWTH = 1.1  # papers a year, over the year before
@@ -26,7 +26,7 @@ def simulate(papers: int = 4000, *, citations: int = 3, seed: int = 0) -> tuple[
     and now and then a whole community has a burst.
     """
     rng = np.random.default_rng(seed)
-    labs = max(8, within("papers", papers, 100, 10**8) // 32)
+    labs = max(8, check_range("papers", papers, 100, 10**8) // 32)
     communities = max(4, round(labs**0.5 / 2))
     labs -= labs % communities  # lab l is in community l % communities
     lab, year = _papers(rng, papers, labs, communities)

@@ -1,1 +1,1 @@
-"""Ranks, metrics and baselines."""
+"""Protocols that train models in order to measure them, their baselines, and their results."""

@@ -7,11 +7,11 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dhgeep.errors import InputError
-from dhgeep.evaluation.future import Figures, renumbering
-from dhgeep.evaluation.scores import Rows, Scores, Scoring, look_up
+from dhgeep.evaluation.held_out import QueryMetrics, renumbering
 from dhgeep.graph.schema import Step
 from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.ranking.scores import RaggedScores, Scores, Scoring, look_up
 
 HITS = (1, 3, 10)
 
@@ -21,9 +21,8 @@ class Queries:
 
     def __init__(self, graph: TemporalGraph, step: Step, negatives: TemporalGraph | None) -> None:
         self.graph, self.step = graph, step
-        src, dst, time = graph.edges[step.relation]
-        src, dst = (dst, src) if step.reverse else (src, dst)
-        self.events = pd.DataFrame({"src": src, "dst": dst, "time": time})
+        edges = step.along(graph.edges)
+        self.events = pd.DataFrame({"src": edges.src, "dst": edges.dst, "time": edges.time})
         self.negatives = None if negatives is None else self._read_negatives(negatives)
 
     def _read_negatives(self, negatives: TemporalGraph) -> pd.DataFrame:
@@ -40,7 +39,7 @@ class Queries:
 
     def measure(
         self, history: TemporalGraph, period: tuple[int, int], scorings: Mapping[str, Scoring], popular: Scoring
-    ) -> dict[str, Figures]:
+    ) -> dict[str, QueryMetrics]:
         """Nodes that the history lacks tie for the last place, and as sources they get the `popular` choices."""
         events = self.during(period).sort_values(["src", "time"])
         events["moment"] = events.groupby(["src", "time"]).ngroup()  # the answers of one do not rival each other
@@ -59,7 +58,7 @@ class Queries:
             either = _for_newcomers_too(scoring, popular, history.counts[self.step.start])
             scores, counts, others = _standing(either, *asked)
             counts[1, scores == -np.inf] += unseen
-            among_listed = Rows(others, listed_starts).tally(Rows(scores, starts))
+            among_listed = RaggedScores(others, listed_starts).count_above_and_tied(RaggedScores(scores, starts))
             above, tied = counts - among_listed if self.negatives is None else among_listed
             ranks = 1 + above + tied / 2
             figures[name] = {"mrr": 1 / ranks} | {f"hits@{k}": (ranks <= k).astype(float) for k in HITS}
@@ -84,7 +83,7 @@ def _standing(
     for rows, scores in scoring(sources):
         found, rivals = look_up(scores, links[rows]), look_up(scores, listed[rows])
         _, places = spans(links.indptr[rows], np.diff(found.starts))
-        own[places], counts[:, places] = found.values, scores.tally(found)
+        own[places], counts[:, places] = found.values, scores.count_above_and_tied(found)
         others[spans(listed.indptr[rows], np.diff(rivals.starts))[1]] = rivals.values
     return own, counts, others
 

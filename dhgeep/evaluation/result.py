@@ -7,18 +7,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from dhgeep.evaluation.future import Figures
+from dhgeep.evaluation.held_out import QueryMetrics
 
 RESAMPLES = 1000
+CONFIDENCE = 0.95
 FEWEST_QUERIES = 6  # fewer would all favour one side by chance more than one time in twenty
 
 
 def bootstrap(values: np.ndarray) -> np.ndarray:
     """[2, columns]: the 95% interval of each column's mean, over resamples of the rows."""
-    rng, rows = np.random.default_rng(0), len(values)
-    means = [np.bincount(rng.integers(rows, size=rows), minlength=rows) @ values / rows for _ in range(RESAMPLES)]
-    return np.quantile(means, [0.025, 0.975], axis=0)
+
+    def means(resamples: np.ndarray, axis: int) -> np.ndarray:
+        """Counting the rows is four times as fast as gathering them."""
+        counts = (np.bincount(rows, minlength=len(values)) for rows in np.atleast_2d(resamples))
+        found = np.column_stack([own @ values / len(values) for own in counts])
+        return found if resamples.ndim > 1 else found[:, 0]
+
+    if len(values) == 1:
+        return values[[0, 0]]
+    options = {"n_resamples": RESAMPLES, "batch": 50, "method": "percentile", "confidence_level": CONFIDENCE}
+    result = stats.bootstrap((np.arange(len(values)),), means, random_state=np.random.default_rng(0), **options)
+    return np.array(result.confidence_interval)
 
 
 @dataclass
@@ -32,7 +43,7 @@ class Evaluation:
     @classmethod
     def of(
         cls,
-        runs: Mapping[str, Sequence[Mapping[str, Figures]]],
+        runs: Mapping[str, Sequence[Mapping[str, QueryMetrics]]],
         deciding: str,
         baselines: Sequence[str],
         facts: dict[str, Any],

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhgeep.errors import InputError
-from dhgeep.graph.index import Edges
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.mirrors import find_reverses
 from dhgeep.graph.overlap import across_files, only_backward
 from dhgeep.graph.schema import Relation
@@ -21,7 +21,7 @@ from dhgeep.io.cells import Coded
 from dhgeep.io.clock import STATIC, Clock
 from dhgeep.io.columns import Columns, Reading, Spelling, spelling_of
 from dhgeep.io.readings import identify, open_reading, settled
-from dhgeep.io.rows import Held, Rows
+from dhgeep.io.rows import EventRows, Held
 from dhgeep.io.spelling import unify_ids, unify_names
 from dhgeep.io.tables import TableSource, in_memory
 
@@ -48,14 +48,14 @@ class Events(NamedTuple):
             pd.DataFrame(
                 {
                     "src_type": relation.src_type,
-                    "src": self.ids[relation.src_type].take(src).to_pandas(),
+                    "src": self.ids[relation.src_type].take(edges.src).to_pandas(),
                     "relation": relation.name,
                     "dst_type": relation.dst_type,
-                    "dst": self.ids[relation.dst_type].take(dst).to_pandas(),
-                    "time": None if ticks is None else self.clock.show(ticks),
+                    "dst": self.ids[relation.dst_type].take(edges.dst).to_pandas(),
+                    "time": None if edges.time is None else self.clock.show(edges.time),
                 }
             )
-            for relation, (src, dst, ticks) in self.edges.items()
+            for relation, edges in self.edges.items()
         ]
         return pd.concat(frames, ignore_index=True)
 
@@ -65,7 +65,7 @@ def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None
     readings, parts = [], []
     for (source, columns), identity in zip(tables, identify([source for source, _ in tables]), strict=True):
         table, reading = open_reading(in_memory(source), columns, *identity)
-        parts.append(Rows(table, reading, held))
+        parts.append(EventRows(table, reading, held))
         readings.append(settled(reading, parts[-1]))
     clock = reduce(Clock.covering, [part.clock for part in parts if part.clock] or [Clock()])
     spelling = spelling_of(readings)
@@ -74,7 +74,7 @@ def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None
     names = unify_names("relation", [{rows.names[1] for rows in own} for own in found], spelling)
 
     ends: dict[str, list[_End]] = defaultdict(list)
-    pieces: list[tuple[Relation, Edges, Rows, np.ndarray]] = []
+    pieces: list[tuple[Relation, Edges, EventRows, np.ndarray]] = []
     for part, own in zip(parts, found, strict=True):
         for (src_type, name, dst_type), src, dst, ticks, file_starts in own:
             relation = Relation(types[src_type], names[name], types[dst_type])
@@ -90,14 +90,12 @@ def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None
 
 
 def join(relation: Relation, pieces: Sequence[Edges]) -> Edges:
-    pieces = [piece for piece in pieces if len(piece.src)] or pieces[:1]
+    pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
-    src, dst, times = zip(*pieces, strict=True)
-    static = [ticks is None for ticks in times]
-    if any(static) and not all(static):
+    if len({piece.time is None for piece in pieces}) > 1:
         raise InputError(f"some {relation.name!r} events have times and others have none")
-    return Edges(np.concatenate(src), np.concatenate(dst), None if all(static) else np.concatenate(times))
+    return Edges.concatenate(pieces)
 
 
 class _End(NamedTuple):

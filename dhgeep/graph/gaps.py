@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhgeep.graph.index import Edges
-from dhgeep.graph.mirrors import row_hashes
+from dhgeep.graph.edges import Edges, row_hashes
 
 FEWEST_EVENTS = 20  # with fewer, no gap is unusual
 FEWEST_TIMES = 4

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dhgeep._runtime.backend import dgl
 from dhgeep.errors import InputError, RowError
-from dhgeep.graph.backend import dgl
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
-from dhgeep.graph.index import Edges, check_size
+from dhgeep.graph.index import check_size
 from dhgeep.graph.mirrors import FEWEST_MIRRORED, is_in
 from dhgeep.graph.schema import Relation, Schema
 from dhgeep.io.bounds import times_as_numpy
@@ -39,7 +40,7 @@ def read_heterograph(graph: Any, time: str) -> Events:
         if relation in columns and relation.src_type == relation.dst_type:
             edges[relation] = _without_additions(relation, edges[relation], counts[relation.src_type])
     ticks, clock = _read_feature(time, [edges[relation].time for relation in timed])
-    edges |= {relation: edges[relation]._replace(time=own) for relation, own in zip(timed, ticks, strict=True)}
+    edges |= {relation: edges[relation].with_time(own) for relation, own in zip(timed, ticks, strict=True)}
     return Events({node_type: numbered(count) for node_type, count in counts.items()}, edges, clock)
 
 
@@ -65,11 +66,11 @@ def _without_additions(relation: Relation, edges: Edges, nodes: int) -> Edges:
     """DGL's transforms append reverses and self-loops to a relation within one type, with times that are made up or
     repeated. They come last, so the other edges keep their numbers.
     """
-    total = len(edges.src)
+    total = len(edges)
     while (count := _before_loops(edges, nodes) or _before_reverses(edges)) is not None:
         edges = edges.take(slice(count))
-    if len(edges.src) < total:
-        log.info("%s: left out %s added reverses and self-loops", relation.name, f"{total - len(edges.src):,}")
+    if len(edges) < total:
+        log.info("%s: left out %s added reverses and self-loops", relation.name, f"{total - len(edges):,}")
     if _has_zeroed_reverses(edges):
         raise InputError(
             f"{relation.name} edges have reverses of time 0, which would show them before they happened: give from_dgl "
@@ -83,16 +84,16 @@ def _has_zeroed_reverses(edges: Edges) -> bool:
     is_zero = np.asarray(edges.time == 0)
     if not len(is_zero) / 4 <= is_zero.sum() < len(is_zero) - 1:
         return False
-    timed, zeroed = edges.take(~is_zero), edges.take(is_zero)._replace(time=None)
-    least = 0.6 if len(timed.src) >= FEWEST_MIRRORED else 1
+    timed, zeroed = edges.take(~is_zero), edges.take(is_zero).with_time(None)
+    least = 0.6 if len(timed) >= FEWEST_MIRRORED else 1
     is_paired = min(is_in(timed.reversed(), zeroed).mean(), is_in(zeroed.reversed(), timed).mean()) >= least
     return bool(is_paired and not is_in(timed.reversed(), timed).all())  # else it is undirected from step 0 on
 
 
 def _before_loops(edges: Edges, nodes: int) -> int | None:
-    src, dst, times = edges.take(slice(-nodes, None))
-    is_added = len(edges.src) > nodes > 1 and (src == np.arange(nodes)).all() and (dst == src).all()
-    return len(edges.src) - nodes if is_added and np.isin(np.asarray(times), (0, 1)).all() else None
+    last = edges.take(slice(-nodes, None))
+    is_added = len(edges) > nodes > 1 and (last.src == np.arange(nodes)).all() and (last.dst == last.src).all()
+    return len(edges) - nodes if is_added and np.isin(np.asarray(last.time), (0, 1)).all() else None
 
 
 def _before_reverses(edges: Edges) -> int | None:
@@ -103,7 +104,7 @@ def _before_reverses(edges: Edges) -> int | None:
         first, added = edges.take(slice(count)), edges.take(slice(count, None))
         first = first.take(~is_loop[:count]) if skips_loops else first
         is_reverse = np.array_equal(first.src, added.dst) and np.array_equal(first.dst, added.src)
-        if is_reverse and len(added.src) and (np.array_equal(first.time, added.time) or not np.any(added.time)):  # type: ignore[arg-type]
+        if is_reverse and len(added) and (np.array_equal(first.time, added.time) or not np.any(added.time)):  # type: ignore[arg-type]
             return count
     return None
 

@@ -10,41 +10,53 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
+from dhgeep._runtime.devices import launch
+from dhgeep._runtime.memory import huge_page_zeros
 from dhgeep.errors import InputError
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.schema import Relation, Schema
 from dhgeep.io.rows import MAX_RELATIONS
-from dhgeep.memory import lasting
-from dhgeep.native import launch
 
 MAX_NODES = 2**31 - 1
 MAX_EVENTS = 2**30 - 1  # each is indexed twice, by int32 positions
 MAX_ROWS = 2**31  # one for each node and each relation that touches its type
 
 
-class Edges(NamedTuple):
-    """One relation's edges. Nodes are numbered within their types; a static relation has no times."""
+class Arc(NamedTuple):
+    """One relation in one direction. Nodes are numbered across all types."""
 
-    src: np.ndarray
-    dst: np.ndarray
-    time: np.ndarray | None
+    first_row: int
+    first_source: int
+    sources: int
+    first_target: int
 
-    def take(self, rows: np.ndarray | slice) -> "Edges":
-        return Edges(self.src[rows], self.dst[rows], None if self.time is None else self.time[rows])
+    @property
+    def rows(self) -> slice:
+        return slice(self.first_row, self.first_row + self.sources)
 
-    def during(self, times: np.ndarray | None) -> "Edges":
-        """From the first of the times to the last."""
-        if times is None or self.time is None or len(times) == 0:
-            return self
-        return self.take((self.time >= times.min()) & (self.time <= times.max()))
+    @property
+    def row_bounds(self) -> slice:
+        """In `row_starts`, with the end of the last row."""
+        return slice(self.first_row, self.first_row + self.sources + 1)
 
-    def reversed(self) -> "Edges":
-        return self._replace(src=self.dst, dst=self.src)
+
+class Entries(NamedTuple):
+    """Views of the fields that the index packs into 16 bytes."""
+
+    times: Tensor
+    neighbours: Tensor
+    edge_ids: Tensor
+
+    @classmethod
+    def of(cls, packed: Tensor) -> "Entries":
+        words = packed.view(torch.int32)
+        return cls(times=packed[:, 0], neighbours=words[:, 2], edge_ids=words[:, 3])
 
 
 @dataclass(frozen=True)
 class TimeIndex:
     type_starts: Tensor  # [types + 1]: nodes are numbered across all types here
-    arcs: Tensor  # [arcs, 4]: first row, first source, number of sources, first target
+    arcs: Tensor  # [arcs, 4]: the fields of Arc
     row_starts: Tensor  # [rows + 1]
     entries: Tensor  # [2 * edges, 2]: the time, then the neighbour and the edge id packed together
 
@@ -52,17 +64,16 @@ class TimeIndex:
     def build(cls, schema: Schema, counts: Mapping[str, int], edges: Mapping[Relation, Edges]) -> "TimeIndex":
         type_starts = np.cumsum([0, *(counts[node_type] for node_type in schema.node_types)])
         first = dict(zip(schema.node_types, type_starts.tolist(), strict=False))
-        row_starts = lasting((sum(counts[step.start] for step in schema.steps) + 1,), torch.int32)
-        entries = lasting((2 * sum(len(e.src) for e in edges.values()), 2), torch.int64)
+        row_starts = huge_page_zeros((sum(counts[step.start] for step in schema.steps) + 1,), torch.int32)
+        entries = huge_page_zeros((2 * sum(len(e) for e in edges.values()), 2), torch.int64)
         arcs, row, entry = [], 0, 0
         for step in schema.steps:
-            src, dst, time = (None if column is None else as_tensor(column) for column in edges[step.relation])
-            assert src is not None and dst is not None
-            sources, targets = (dst, src) if step.reverse else (src, dst)
-            rows = row_starts[row : row + counts[step.start] + 1]
-            _C.build_arc(launch(), sources, targets, time, first[step.end], entry, rows, entries)
-            arcs.append([row, first[step.start], counts[step.start], first[step.end]])
-            row, entry = row + counts[step.start], entry + len(sources)
+            own, arc = step.along(edges), Arc(row, first[step.start], counts[step.start], first[step.end])
+            columns = as_tensor(own.src), as_tensor(own.dst), None if own.time is None else as_tensor(own.time)
+            _C.build_arc(launch(), *columns, arc.first_target, entry, row_starts[arc.row_bounds], entries)
+            arcs.append(arc)
+            row += arc.sources
+            entry += len(own)
         return cls(torch.from_numpy(type_starts), torch.tensor(arcs), row_starts, entries)
 
     @cached_property
@@ -81,19 +92,32 @@ class TimeIndex:
 
     @property
     def times(self) -> Tensor:
-        return self.entries[:, 0]
+        return Entries.of(self.entries).times
 
     @property
     def neighbours(self) -> Tensor:
-        return self.entries.view(torch.int32)[:, 2]
+        return Entries.of(self.entries).neighbours
 
     @property
     def edge_ids(self) -> Tensor:
-        return self.entries.view(torch.int32)[:, 3]
+        return Entries.of(self.entries).edge_ids
+
+    def entries_at(self, slots: Tensor) -> Entries:
+        return Entries.of(self.entries.index_select(0, slots))
+
+    def arc(self, number: int) -> Arc:
+        return Arc(*self.arcs[number].tolist())
+
+    def all_arcs(self) -> list[Arc]:
+        return [Arc(*fields) for fields in self.arcs.tolist()]
+
+    def arc_field(self, name: str) -> Tensor:
+        """One field of every Arc, on the index's device."""
+        return self.arcs[:, Arc._fields.index(name)]
 
     def arcs_of(self, slots: Tensor) -> Tensor:
         """The arc that holds each position in `entries`."""
-        return torch.searchsorted(self.row_starts[self.arcs[:, 0]], slots, right=True) - 1
+        return torch.searchsorted(self.row_starts[self.arc_field("first_row")], slots, right=True) - 1
 
 
 def as_tensor(array: np.ndarray) -> Tensor:

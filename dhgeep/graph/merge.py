@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events, join
-from dhgeep.graph.index import Edges
 from dhgeep.graph.mirrors import find_reverses, is_in, is_named_reverse
 from dhgeep.graph.overlap import new_rows, only_backward
 from dhgeep.graph.schema import Relation
@@ -36,20 +37,21 @@ def extended(graph: TemporalGraph, *later: TemporalGraph, overlap: bool | None =
 
     ids, added = dict(graph.ids), dict[Relation, Edges]()
     for more in later:
-        numbers = {kind: _add_ids(ids, types[kind], own, spelling) for kind, own in more.ids.items()}
-        for (src_type, name, dst_type), (src, dst, ticks) in _spelled_out(more).items():
+        numbers = {kind: _add_ids(ids, types[kind], text, spelling) for kind, text in more.ids.items()}
+        for (src_type, name, dst_type), own in _spelled_out(more).items():
             relation = Relation(types[src_type], names[name], types[dst_type])
-            times = None if ticks is None else clock.convert(ticks, more.clock)
-            _append(added, relation, Edges(numbers[src_type][src], numbers[dst_type][dst], times), overlap)
+            own = replace(own, src=numbers[src_type][own.src], dst=numbers[dst_type][own.dst])
+            _append(added, relation, _converted(own, more.clock, clock), overlap)
 
-    edges = {
-        relation: own._replace(time=None if own.time is None else clock.convert(own.time, graph.clock))
-        for relation, own in graph.edges.items()
-    }
+    edges = {relation: _converted(own, graph.clock, clock) for relation, own in graph.edges.items()}
     reverses = _fold_reverses(edges, added, graph.schema.reverses)
     for relation, own in added.items():
         _append(edges, relation, own, overlap)
     return TemporalGraph(Events(ids, edges, clock, _readings(graph, later), reverses), graph.named_metapaths)
+
+
+def _converted(edges: Edges, own: Clock, covering: Clock) -> Edges:
+    return edges if edges.time is None else edges.with_time(covering.convert(edges.time, own))
 
 
 def _spelled_out(graph: TemporalGraph) -> dict[Relation, Edges]:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dhgeep.errors import InputError
-from dhgeep.graph.index import Edges
+from dhgeep.graph.edges import Edges, row_hashes
 from dhgeep.graph.schema import Relation
 
 FEWEST_MIRRORED = 20  # distinct rows, where the names do not say that one relation is the other's reverse
@@ -23,23 +23,16 @@ _IRREGULAR = {
 }
 
 
-def row_hashes(*columns: np.ndarray | None) -> np.ndarray:
-    """64 bits for each row of integer columns."""
-    present = [column for column in columns if column is not None]
-    hashes = np.zeros(len(present[0]), np.uint64)
-    for first in range(0, len(hashes), 1 << 15):  # in pieces that stay in the cache
-        part = slice(first, first + (1 << 15))
-        for column in present:
-            hashes[part] = pd.util.hash_array(hashes[part] + column[part].astype(np.uint64) + np.uint64(1))
-    return hashes
+def _comparable(one: Edges, other: Edges) -> tuple[np.ndarray, np.ndarray]:
+    """The hashes of both. Times count where both have them."""
+    if one.time is None or other.time is None:
+        one, other = one.with_time(None), other.with_time(None)
+    return one.hashes(), other.hashes()
 
 
-def _same_rows(one: tuple[np.ndarray | None, ...], other: tuple[np.ndarray | None, ...]) -> bool:
-    """Whether two tables hold the same rows in any order. A column that one of them lacks is not compared."""
-    shared = [(a, b) for a, b in zip(one, other, strict=True) if a is not None and b is not None]
-    if len(shared[0][0]) == 0 or any(len(a) != len(b) or a.sum() != b.sum() for a, b in shared):
-        return False
-    return bool(row_hashes(*(a for a, _ in shared)).sum() == row_hashes(*(b for _, b in shared)).sum())
+def _same_rows(one: Edges, other: Edges) -> bool:
+    own, others = _comparable(one, other)
+    return len(own) == len(others) and own.sum() == others.sum()
 
 
 def _is_marked(relation: Relation) -> bool:
@@ -62,16 +55,16 @@ def find_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]:
     """Maps each relation that is just another one backwards to that one."""
     reverses = _named_reverses(edges)
     alike: dict[tuple[str, str, int, int, int], list[Relation]] = defaultdict(list)
-    many = [r for r, own in edges.items() if len(own.src) >= FEWEST_MIRRORED and r not in reverses]
+    many = [r for r, own in edges.items() if len(own) >= FEWEST_MIRRORED and r not in reverses]
     for relation in sorted(many, key=lambda r: (edges[r].time is None, _is_marked(r), len(r.name), r)):
         own, (src_type, _, dst_type) = edges[relation], relation
         src_sum, dst_sum = int(own.src.sum()), int(own.dst.sum())
-        originals = alike[dst_type, src_type, len(own.src), dst_sum, src_sum][:MOST_COMPARED]
+        originals = alike[dst_type, src_type, len(own), dst_sum, src_sum][:MOST_COMPARED]
         original = next((of for of in originals if _same_rows(edges[of], own.reversed())), None)
-        if original and relation not in reverses.values() and len(np.unique(row_hashes(*own))) >= FEWEST_MIRRORED:
+        if original and relation not in reverses.values() and len(np.unique(own.hashes())) >= FEWEST_MIRRORED:
             reverses[relation] = original
         else:
-            alike[src_type, dst_type, len(own.src), src_sum, dst_sum].append(relation)
+            alike[src_type, dst_type, len(own), src_sum, dst_sum].append(relation)
     return reverses
 
 
@@ -101,15 +94,14 @@ def _named_reverses(edges: Mapping[Relation, Edges]) -> dict[Relation, Relation]
 
 def untimed_if_zero(edges: Edges) -> Edges:
     """DGL fills a missing feature with zeros."""
-    return edges._replace(time=None) if edges.time is not None and not edges.time.any() else edges
+    return edges.with_time(None) if edges.time is not None and not edges.time.any() else edges
 
 
 def is_in(rows: Edges, *others: Edges) -> np.ndarray:
     """Marks the rows that one of the others has. Times are compared where both sides have them."""
-    found = np.zeros(len(rows.src), bool)
-    for other in (own.during(rows.time) for own in others if len(rows.src)):
-        width = 2 if rows.time is None or other.time is None else 3
-        found |= np.isin(row_hashes(*rows[:width]), row_hashes(*other[:width]))
+    found = np.zeros(len(rows), bool)
+    for other in (own.during(rows.time) for own in others if len(rows)):
+        found |= np.isin(*_comparable(rows, other))
     return found
 
 
@@ -123,8 +115,8 @@ def id_pairs(ids: Mapping[str, pa.Array], edges: Mapping[Relation, Edges]) -> di
 
 def find_mirrors(ids: Mapping[str, pa.Array], edges: Mapping[Relation, Edges]) -> list[list[Relation]]:
     """Groups of relations that join the same ids at the same times, if only as nodes of other types."""
-    sizes = Counter(len(own.src) for own in edges.values())
-    alike = {relation: own for relation, own in edges.items() if len(own.src) and sizes[len(own.src)] > 1}
+    sizes = Counter(len(own) for own in edges.values())
+    alike = {relation: own for relation, own in edges.items() if len(own) and sizes[len(own)] > 1}
     by_pairs: dict[int, dict[int | None, list[Relation]]] = defaultdict(lambda: defaultdict(list))
     for relation, pairs in id_pairs(ids, alike).items():
         times = edges[relation].time

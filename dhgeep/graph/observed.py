@@ -30,7 +30,7 @@ def without_silences(graph: TemporalGraph) -> TemporalGraph:
         assert times is not None
         later_excess = np.append(np.cumsum([silence.excess for silence in own][::-1])[::-1], 0)
         moved = times + later_excess[np.searchsorted([silence.after for silence in own], times)] * (times >= first)
-        edges[relation] = edges[relation]._replace(time=moved)
+        edges[relation] = edges[relation].with_time(moved)
     closed = TemporalGraph(Events(graph.ids, edges, graph.clock, graph.readings, graph.schema.reverses))
     closed.usual_range = int(graph.usual(closed.ticks()).min()), last
     return closed
@@ -44,7 +44,7 @@ def describe_strays(graph: TemporalGraph, known: TemporalGraph | None = None) ->
         for relation, edges in graph.edges.items():
             if edges.time is None:
                 continue
-            skipped = len(known.edges[relation].src) if known and relation in known.edges else 0
+            skipped = len(known.edges[relation]) if known and relation in known.edges else 0
             own = edges.time[skipped:]
             strays = skipped + np.flatnonzero(own > last if side == "after" else own < first)
             count += len(strays)

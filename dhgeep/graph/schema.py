@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from dhgeep.errors import InputError, listed
+from dhgeep.graph.edges import Edges
 
 MAX_PATH_STEPS = 32
 
@@ -37,19 +38,23 @@ class Step(NamedTuple):
     def end(self) -> str:
         return self.relation.src_type if self.reverse else self.relation.dst_type
 
+    def along(self, edges: Mapping[Relation, Edges]) -> Edges:
+        """The relation's edges, with `src` at the step's start."""
+        return edges[self.relation].reversed() if self.reverse else edges[self.relation]
+
     def flipped(self) -> "Step":
         return Step(self.relation, not self.reverse)
 
 
-Path = tuple[Step, ...]
-PathLike = str | Sequence[str | tuple[str, str, str] | Step]
+MetaPath = tuple[Step, ...]
+MetaPathLike = str | Sequence[str | tuple[str, str, str] | Step]
 
 
-def flipped(path: Path) -> Path:
+def flipped(path: MetaPath) -> MetaPath:
     return tuple(step.flipped() for step in reversed(path))
 
 
-def is_cyclic(path: Path) -> bool:
+def is_cyclic(path: MetaPath) -> bool:
     return path[0].start == path[-1].end
 
 
@@ -98,7 +103,7 @@ class Schema:
         shared = len(self._by_name[relation.name]) > 1
         return ":".join(map(_quote, relation if shared else [relation.name]))
 
-    def path(self, path: PathLike, *, most_steps: int = MAX_PATH_STEPS) -> Path:
+    def path(self, path: MetaPathLike, *, most_steps: int = MAX_PATH_STEPS) -> MetaPath:
         """Reads `writes/^writes`, `author:writes:paper`, a list of DGL edge types, or initials such as `APA`."""
         if isinstance(path, str):
             is_initials = re.fullmatch("[A-Z]{2,}", path) and path not in self._by_name
@@ -109,7 +114,7 @@ class Schema:
             raise InputError(f"a path has 1 to {most_steps} steps, got {len(options)}")
         return self._chain(options)
 
-    def paths(self, paths: Sequence[PathLike] | str) -> list[Path]:
+    def paths(self, paths: Sequence[MetaPathLike] | str) -> list[MetaPath]:
         """One path or several, each once."""
         return list(dict.fromkeys(map(self.path, [paths] if isinstance(paths, str) else paths)))
 
@@ -162,7 +167,7 @@ class Schema:
             options.append(steps)
         return options
 
-    def _chain(self, options: list[list[Step]]) -> Path:
+    def _chain(self, options: list[list[Step]]) -> MetaPath:
         """Picks, among each step's readings, the one that its neighbours' types allow."""
         for i in range(1, len(options)):
             reached = {step.end for step in options[i - 1]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +13,16 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
+from dhgeep._runtime.backend import dgl
+from dhgeep._runtime.devices import CPU
 from dhgeep.errors import EmptyError, InputError, listed
-from dhgeep.graph.backend import dgl
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events, read_events
 from dhgeep.graph.gaps import usual_range
 from dhgeep.graph.heterograph import read_heterograph
-from dhgeep.graph.index import Edges, TimeIndex, as_tensor, check_size
+from dhgeep.graph.index import TimeIndex, as_tensor, check_size
 from dhgeep.graph.metapaths import suggest_metapaths
-from dhgeep.graph.mirrors import row_hashes
-from dhgeep.graph.schema import Path, PathLike, Relation, Schema, Step
+from dhgeep.graph.schema import MetaPath, MetaPathLike, Relation, Schema, Step
 from dhgeep.io.bounds import Time, to_tick
 from dhgeep.io.cells import Ids, ids_as_text
 from dhgeep.io.clock import LIMIT
@@ -30,29 +32,25 @@ from dhgeep.io.rows import Held
 from dhgeep.io.spelling import IdIndex
 from dhgeep.io.tables import TableSource, in_memory
 from dhgeep.io.times import Earlier
-from dhgeep.native import CPU
 
 
 class TemporalGraph:
     """Build one with `from_events` or `from_dgl`. It never changes afterwards."""
 
-    def __init__(self, events: Events, metapaths: Sequence[PathLike] = ()) -> None:
-        ids, edges, clock, self.readings, reverses = events
+    def __init__(self, events: Events, metapaths: Sequence[MetaPathLike] = ()) -> None:
+        ids, edges = events.ids, events.edges
         if not edges:
             raise EmptyError("there are no events")
-        self.schema = Schema(tuple(sorted(ids)), tuple(sorted(edges)), dict(reverses))
+        self.schema = Schema(tuple(sorted(ids)), tuple(sorted(edges)), dict(events.reverses))
         self.ids = {node_type: ids[node_type] for node_type in self.schema.node_types}
         self.counts = {node_type: len(names) for node_type, names in self.ids.items()}
-        self.clock = clock
+        self.clock, self.readings = events.clock, events.readings
         self.named_metapaths = self.schema.paths(metapaths)
-        check_size(self.schema, self.counts, sum(len(e.src) for e in edges.values()))
+        check_size(self.schema, self.counts, sum(len(e) for e in edges.values()))
 
-        self.edges: dict[Relation, Edges] = {}  # views of the heterograph's own memory
-        ends = {r: tuple(as_tensor(np.asarray(end, np.int32)) for end in edges[r][:2]) for r in self.schema.relations}
-        self._stored = dgl.heterograph({tuple(r): pair for r, pair in ends.items()}, self.counts, idtype=torch.int32)
-        for relation, (src, dst) in ends.items():
-            ticks = edges[relation].time
-            self.edges[relation] = Edges(src.numpy(), dst.numpy(), None if ticks is None else as_tensor(ticks).numpy())
+        self.edges = {relation: _writable(edges[relation]) for relation in self.schema.relations}
+        ends = {tuple(r): (torch.from_numpy(own.src), torch.from_numpy(own.dst)) for r, own in self.edges.items()}
+        self._stored = dgl.heterograph(ends, self.counts, idtype=torch.int32)  # it shares the memory of `edges`
         self._indexes: dict[torch.device, TimeIndex] = {}
         self._lookups: dict[str, IdIndex] = {}
 
@@ -68,7 +66,9 @@ class TemporalGraph:
         return graph
 
     @classmethod
-    def from_events(cls, table: TableSource, *, metapaths: Sequence[PathLike] = (), **columns: Any) -> TemporalGraph:
+    def from_events(
+        cls, table: TableSource, *, metapaths: Sequence[MetaPathLike] = (), **columns: Any
+    ) -> TemporalGraph:
         """From files, a folder or a DataFrame with the columns src_type, src, relation, dst_type, dst and time.
 
         For other tables, `columns` are the fields of `Columns`, such as `src="Customer ID"`.
@@ -77,7 +77,7 @@ class TemporalGraph:
 
     @classmethod
     def from_tables(
-        cls, tables: Sequence[tuple[TableSource, Columns]], *, metapaths: Sequence[PathLike] = ()
+        cls, tables: Sequence[tuple[TableSource, Columns]], *, metapaths: Sequence[MetaPathLike] = ()
     ) -> TemporalGraph:
         """From several tables, or several readings of one."""
         events = read_events(tables).without_reverses()
@@ -94,7 +94,7 @@ class TemporalGraph:
         return cls(read_events(inputs.readings_for(in_memory(table), options), Held(times, timed)))
 
     @classmethod
-    def from_dgl(cls, graph: Any, time: str = "time", *, metapaths: Sequence[PathLike] = ()) -> TemporalGraph:
+    def from_dgl(cls, graph: Any, time: str = "time", *, metapaths: Sequence[MetaPathLike] = ()) -> TemporalGraph:
         """From a DGL graph whose edge feature `time` holds the times. Nodes and edges keep their numbers."""
         return cls(read_heterograph(graph, time).without_reverses(), metapaths)
 
@@ -107,7 +107,7 @@ class TemporalGraph:
 
     @property
     def num_events(self) -> int:
-        return sum(len(edges.src) for edges in self.edges.values())
+        return sum(len(edges) for edges in self.edges.values())
 
     @cached_property
     def rows(self) -> dict[str, slice]:
@@ -116,11 +116,11 @@ class TemporalGraph:
         return {node_type: slice(starts[i], starts[i + 1]) for i, node_type in enumerate(self.counts)}
 
     @property
-    def metapaths(self) -> list[Path]:
+    def metapaths(self) -> list[MetaPath]:
         """Those that came with the graph, or else ones drawn from its schema."""
-        return self.named_metapaths or suggest_metapaths({r: len(e.src) for r, e in self.edges.items()})
+        return self.named_metapaths or suggest_metapaths({r: len(e) for r, e in self.edges.items()})
 
-    def only_target(self, named: Sequence[PathLike] = ()) -> Path:
+    def only_target(self, named: Sequence[MetaPathLike] = ()) -> MetaPath:
         """The target, where none is given and there is no choice: the one named, or the one relation with times."""
         options = self.schema.paths(named) or [(Step(r),) for r, edges in self.edges.items() if edges.time is not None]
         if len(options) != 1:
@@ -156,7 +156,7 @@ class TemporalGraph:
 
     def checksum(self) -> str:
         """Of the nodes' counts and the events, in any order."""
-        sums = [int(row_hashes(*edges).sum()) for edges in self.edges.values()]
+        sums = [int(edges.hashes().sum()) for edges in self.edges.values()]
         return hashlib.sha256(repr((self.counts, self.schema.relations, sums)).encode()).hexdigest()[:16]
 
     def adopt_index(self, index: TimeIndex) -> None:
@@ -201,7 +201,7 @@ class TemporalGraph:
 
     def between(self, start: int, end: int, *, renumber: bool = True) -> TemporalGraph:
         """The events in [start, end), in ticks, and the static edges."""
-        timed = {r: (e.time >= start) & (e.time < end) for r, e in self.edges.items() if e.time is not None}
+        timed = {r: e.is_between(start, end) for r, e in self.edges.items() if e.time is not None}
         return self.keeping(timed, renumber=renumber)
 
     def keeping(self, masks: Mapping[Relation, np.ndarray], *, renumber: bool) -> TemporalGraph:
@@ -211,16 +211,23 @@ class TemporalGraph:
             ever, still = self._mentioned(self.edges), self._mentioned(edges)
             stays = {node_type: still[node_type] | ~ever[node_type] for node_type in self.counts}
             new = {node_type: np.cumsum(mask, dtype=np.int32) - 1 for node_type, mask in stays.items()}
-            edges = {r: Edges(new[r.src_type][e.src], new[r.dst_type][e.dst], e.time) for r, e in edges.items()}
+            edges = {r: replace(e, src=new[r.src_type][e.src], dst=new[r.dst_type][e.dst]) for r, e in edges.items()}
             ids = {node_type: self.ids[node_type].filter(mask) for node_type, mask in stays.items()}
         return TemporalGraph(Events(ids, edges, self.clock, self.readings, self.schema.reverses), self.named_metapaths)
 
     def _mentioned(self, edges: Mapping[Relation, Edges]) -> dict[str, np.ndarray]:
         masks = {node_type: np.zeros(count, bool) for node_type, count in self.counts.items()}
-        for relation, (src, dst, _) in edges.items():
-            masks[relation.src_type][src] = masks[relation.dst_type][dst] = True
+        for relation, own in edges.items():
+            masks[relation.src_type][own.src] = True
+            masks[relation.dst_type][own.dst] = True
         return masks
 
     def to_events(self) -> pd.DataFrame:
         """The event table. A static relation's times are missing."""
         return Events(self.ids, self.edges, self.clock).to_frame()
+
+
+def _writable(edges: Edges) -> Edges:
+    """In the types of the index, and in memory that torch may share."""
+    src, dst = (as_tensor(np.asarray(end, np.int32)).numpy() for end in (edges.src, edges.dst))
+    return replace(edges, src=src, dst=dst, time=None if edges.time is None else as_tensor(edges.time).numpy())

@@ -10,7 +10,7 @@ from dhgeep.errors import EmptyError, InputError, listed
 from dhgeep.io.columns import FORMAT_OPTIONS, Columns, Reading, count_found, places_of, plain_name
 from dhgeep.io.formats import Table
 from dhgeep.io.paths import files_of
-from dhgeep.io.rows import NAME_ROLES, Rows, needed_columns
+from dhgeep.io.rows import NAME_ROLES, EventRows, needed_columns
 from dhgeep.io.tables import TableSource, open_table, paths_in
 from dhgeep.io.times import COMPACT
 
@@ -76,7 +76,7 @@ def _default_relation(source: TableSource) -> str:
     return "_".join(sorted(*kinds)) or _stem(root.name) or "links"
 
 
-def settled(reading: Reading, rows: Rows) -> Reading:
+def settled(reading: Reading, rows: EventRows) -> Reading:
     """With what reading the rows has shown, so that it is not guessed again."""
     names, decided = rows.table.names, dict[str, Any]()
     decided["overridden"] = [role for role in NAME_ROLES if role not in rows.places and places_of(names, role)]

@@ -50,7 +50,7 @@ class Held(NamedTuple):
     timed_relations: Collection[str]
 
 
-class Rows:
+class EventRows:
     def __init__(self, table: Table, columns: Reading, held: Held | None = None) -> None:
         self.table, self.columns, self.held = table, columns, held
         self.places = {role: place_of(table, column) for role, column in columns.used.items()}

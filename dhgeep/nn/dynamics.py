@@ -11,7 +11,7 @@ from dhgeep.nn.hawkes import take_rows
 WINDOWS = (1, 2, 4, 16)  # in steps; the whole past is counted too
 
 
-class Activity(NamedTuple):
+class NodeStates(NamedTuple):
     """Nodes at the start of a step. Node numbers are rows of the block."""
 
     nodes: Tensor  # [m, 1 + neighbours] int32: the node, then its latest neighbours or -1
@@ -33,7 +33,7 @@ class NodeDynamics(nn.Module):
         self.hidden = nn.Linear(2 * dim + len(WINDOWS) + 1, hidden)
         self.output = nn.Linear(hidden, 1)
 
-    def state(self, block: Tensor, delta: Tensor, activity: Activity) -> Tensor:
+    def state(self, block: Tensor, delta: Tensor, activity: NodeStates) -> Tensor:
         """h: the node's embedding, the decayed mean of its neighbours', and its recent counts."""
         # A sparse gradient spares a second pass over the whole block.
         is_sparse = block.is_leaf and not block.is_cuda
@@ -48,7 +48,7 @@ class NodeDynamics(nn.Module):
         summary = (weights[..., None] * neighbours).sum(1)
         return torch.cat([own.squeeze(1), summary, activity.past.log1p()], dim=1)
 
-    def forward(self, block: Tensor, delta: Tensor, activity: Activity) -> Tensor:
+    def forward(self, block: Tensor, delta: Tensor, activity: NodeStates) -> Tensor:
         """Equation 10: each node's new events in the step."""
         return self.output(self.hidden(self.state(block, delta, activity)).relu()).squeeze(1)
 

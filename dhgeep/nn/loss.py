@@ -5,8 +5,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, smooth_l1_loss, softplus
 
-from dhgeep.native import seeded
-from dhgeep.nn.dynamics import Activity, GraphDynamics, Growth, NodeDynamics
+from dhgeep._runtime.seeds import seeded
+from dhgeep.nn.dynamics import GraphDynamics, Growth, NodeDynamics, NodeStates
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.history import Instances
 from dhgeep.settings import Settings
@@ -19,7 +19,7 @@ class Batch(NamedTuple):
     sources: Tensor  # [batch] int32
     candidates: Tensor  # [batch, 1 + K] int32: the true target, then negatives or -1
     history: Instances
-    activity: Activity | None
+    activity: NodeStates | None
     growth: Growth
     dynamics: int  # the steps for which its dynamics losses stand; 0 leaves them out
 

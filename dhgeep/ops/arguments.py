@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dhgeep._runtime.devices import choose_device
 from dhgeep.errors import InputError
 from dhgeep.graph.index import as_tensor
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Times, to_ticks
 from dhgeep.io.clock import LIMIT
-from dhgeep.native import choose_device
 
 Nodes = Tensor | np.ndarray | Sequence[int]
 
@@ -55,7 +55,7 @@ def bounds(graph: TemporalGraph, times: Times | None, nodes: Tensor, name: str) 
     return ticks.to(nodes.device).expand(len(nodes)).contiguous()
 
 
-def within(name: str, value: int, least: int, most: int) -> int:
+def check_range(name: str, value: int, least: int, most: int) -> int:
     try:
         if least <= operator.index(value) <= most:
             return operator.index(value)

@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from dhgeep.graph.backend import dgl
+from dhgeep._runtime.backend import dgl
+from dhgeep._runtime.seeds import derive_seed
 from dhgeep.graph.schema import Step
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Time, to_tick
-from dhgeep.native import derive_seed
-from dhgeep.ops.arguments import Nodes, check_output, node_numbers, within
+from dhgeep.ops.arguments import Nodes, check_output, check_range, node_numbers
 from dhgeep.ops.walk import walk
 
 
@@ -39,7 +39,7 @@ def past_blocks(
     for layer, fanout in enumerate(reversed(fanouts)):
         ends, edge_ids = {}, {}
         for arc, step in enumerate(graph.schema.steps):
-            check_output(len(outputs[step.start]) * within("a fanout", fanout, 1, 10_000))
+            check_output(len(outputs[step.start]) * check_range("a fanout", fanout, 1, 10_000))
             starts = outputs[step.start].repeat(fanout)
             drawn = starts.new_empty((len(starts), 1))
             bounds = torch.full_like(starts, tick)

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
+from dhgeep._runtime.devices import launch
+from dhgeep._runtime.memory import empty
 from dhgeep.graph.index import TimeIndex
-from dhgeep.memory import empty
-from dhgeep.native import launch
 
 
 def count(index: TimeIndex, nodes: Tensor, before: Tensor) -> Tensor:

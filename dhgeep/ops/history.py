@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
+from dhgeep._runtime.devices import CPU, launch
 from dhgeep.errors import InputError, listed
-from dhgeep.graph.schema import Path, PathLike, is_cyclic
+from dhgeep.graph.schema import MetaPath, MetaPathLike, is_cyclic
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Times
 from dhgeep.io.clock import STATIC
-from dhgeep.native import CPU, launch
-from dhgeep.ops.arguments import Nodes, bounds, check_output, node_numbers, within
+from dhgeep.ops.arguments import Nodes, bounds, check_output, check_range, node_numbers
 
 MAX_METAPATHS = 64
 
@@ -26,7 +26,7 @@ class Instances(NamedTuple):
     metapath: Tensor  # [batch, n] int32
 
 
-def rotations(path: Path, node_type: str) -> list[Path]:
+def rotations(path: MetaPath, node_type: str) -> list[MetaPath]:
     """The ways to walk a meta-path from a node of this type."""
     if path[0].start == node_type:
         return [path]
@@ -38,7 +38,7 @@ class HistorySampler:
     def __init__(
         self,
         graph: TemporalGraph,
-        metapaths: Sequence[Path],
+        metapaths: Sequence[MetaPath],
         *,
         walks: int,
         instances: int,
@@ -46,7 +46,7 @@ class HistorySampler:
         unit: float = 1.0,
         device: torch.device = CPU,
     ) -> None:
-        within("the number of meta-paths", len(metapaths), 1, MAX_METAPATHS)
+        check_range("the number of meta-paths", len(metapaths), 1, MAX_METAPATHS)
         self.index, self.instances, self.edges, self.unit = graph.index(device), instances, edges, unit
         routes: list[list[int]] = []
         plans = []
@@ -100,7 +100,7 @@ class History(NamedTuple):
 def sample_history(
     graph: TemporalGraph,
     nodes: Nodes,
-    metapaths: Sequence[PathLike] | str | None = None,
+    metapaths: Sequence[MetaPathLike] | str | None = None,
     *,
     before: Times | None = None,
     instances: int = 25,
@@ -116,7 +116,7 @@ def sample_history(
     start; for one of its inner types, a cyclic meta-path is rotated.
     """
     paths = graph.metapaths if metapaths is None else graph.schema.paths(metapaths)
-    within("the number of meta-paths", len(paths), 1, MAX_METAPATHS)
+    check_range("the number of meta-paths", len(paths), 1, MAX_METAPATHS)
     if node_type is None:
         node_type, *others = starts = sorted({path[0].start for path in paths})
         if others:
@@ -125,13 +125,15 @@ def sample_history(
     if not any(rotations(path, node_type) for path in paths):
         raise InputError(f"no meta-path can be walked from {node_type}")
     numbers = node_numbers(graph, node_type, nodes)
-    shape = (len(numbers), within("instances", instances, 1, _C.MAX_WALKS), within("edges", edges, 1, 1024))
+    shape = (len(numbers), check_range("instances", instances, 1, _C.MAX_WALKS), check_range("edges", edges, 1, 1024))
     check_output(len(History._fields) * shape[0] * shape[1] * shape[2])
-    walks = within("walks", walks, 1, _C.MAX_WALKS)
+    walks = check_range("walks", walks, 1, _C.MAX_WALKS)
     sampler = HistorySampler(graph, paths, walks=walks, instances=instances, edges=edges, device=numbers.device)
     slots = numbers.new_empty(shape, dtype=torch.int32)
     sources, keys = ((numbers + graph.rows[node_type].start).int(), torch.arange(shape[0], device=numbers.device))
-    found = sampler(sources, bounds(graph, before, numbers, "before"), keys, within("seed", seed, 0, 2**64 - 1), slots)
+    found = sampler(
+        sources, bounds(graph, before, numbers, "before"), keys, check_range("seed", seed, 0, 2**64 - 1), slots
+    )
 
     index, mask = sampler.index, slots >= 0
     real = slots[mask]
@@ -145,8 +147,8 @@ def sample_history(
         return values.new_full(shape, -1).masked_scatter_(mask, values)
 
     return History(
-        src=padded(found.nodes[..., :-1][mask] - index.arcs[arcs, 1]),
-        dst=padded(found.nodes[..., 1:][mask] - index.arcs[arcs, 3]),
+        src=padded(found.nodes[..., :-1][mask] - index.arc_field("first_source")[arcs]),
+        dst=padded(found.nodes[..., 1:][mask] - index.arc_field("first_target")[arcs]),
         time=padded(time),
         hop=torch.arange(edges, device=mask.device).where(mask, -1),
         metapath=found.metapath[..., None].long().where(mask, -1),

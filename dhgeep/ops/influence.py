@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep.memory import empty
-from dhgeep.native import launch
+from dhgeep._runtime.devices import launch
+from dhgeep._runtime.memory import empty
 from dhgeep.ops.history import Instances
 
 

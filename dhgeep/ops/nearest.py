@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep.native import launch
+from dhgeep._runtime.devices import launch
 
 SCORES_AT_ONCE = 1 << 22
 MARGIN = 8
@@ -43,8 +43,8 @@ class Nearest:
         """Fills `out` [queries, rows] with values in the order of equation 1."""
         return torch.addmm(self.half_norms, queries, self.table.T, beta=-1, out=out)
 
-    def __call__(self, queries: Tensor, k: int, barred: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The k nearest rows and their affinities. `barred` [2, n] lists pairs of a query and a row, by query.
+    def __call__(self, queries: Tensor, k: int, excluded: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The k nearest rows and their affinities. `excluded` [2, n] lists pairs of a query and a row, by query.
 
         The rounding of a matrix product depends on the other queries, so it only draws up a shortlist.
         """
@@ -55,9 +55,9 @@ class Nearest:
         for first in range(0, max(1, len(queries)), at_once):
             part = queries[first : first + at_once]
             scores = self.closeness(part, buffer[: len(part)])
-            if barred is not None:
-                begin, end = torch.searchsorted(barred[0], barred.new_tensor([first, first + at_once])).tolist()
-                scores[barred[0, begin:end] - first, barred[1, begin:end]] = -torch.inf
+            if excluded is not None:
+                begin, end = torch.searchsorted(excluded[0], excluded.new_tensor([first, first + at_once])).tolist()
+                scores[excluded[0, begin:end] - first, excluded[1, begin:end]] = -torch.inf
             shortlists.append(top_columns(scores, width))
         shortlist = torch.cat(shortlists).sort(dim=1).values
         return best_first(shortlist, affinities(queries, self.table, shortlist), k)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep.native import launch
+from dhgeep._runtime.devices import launch
 
 
 class NegativeSampler:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dhgeep.graph.schema import Path, Step
+from dhgeep.graph.schema import MetaPath, Step
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import LIMIT, STATIC
 
@@ -40,8 +40,8 @@ class Random:
 
 def row(graph: TemporalGraph, step: Step, node: int) -> list[Edge]:
     """A node's edges along a step, earliest first."""
-    src, dst, times = graph.edges[step.relation]
-    own, other = (dst, src) if step.reverse else (src, dst)
+    edges = step.along(graph.edges)
+    own, other, times = edges.src, edges.dst, edges.time
     return sorted(
         (STATIC if times is None else int(times[e]), int(other[e]), int(e)) for e in np.flatnonzero(own == node)
     )
@@ -72,7 +72,7 @@ def walk(
 
 
 def history(
-    graph: TemporalGraph, routes: Sequence[Path], node: int, random: Random, before: int, instances: int
+    graph: TemporalGraph, routes: Sequence[MetaPath], node: int, random: Random, before: int, instances: int
 ) -> list[tuple[int, list[Edge]]]:
     """One walk for each route; the latest of them, as (place in `routes`, edges)."""
     started = []
@@ -84,7 +84,7 @@ def history(
 
 
 def reach(
-    graph: TemporalGraph, path: Path, source: int, before: int, now: int, half_lives: Sequence[float]
+    graph: TemporalGraph, path: MetaPath, source: int, before: int, now: int, half_lives: Sequence[float]
 ) -> dict[int, np.ndarray]:
     """The exact mass at each end of the path, event by event."""
     masses = {source: np.ones(2 * (1 + len(half_lives)))}

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep.memory import lasting
-from dhgeep.native import launch
+from dhgeep._runtime.devices import launch
+from dhgeep._runtime.memory import huge_page_zeros
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
@@ -15,7 +15,7 @@ EPSILON = 1e-8
 
 def initial_rows(rows: range, dim: int, scale: float, seed: int, device: torch.device) -> Tensor:
     """Uniform in [-scale, scale). A row's values depend on the seed and its number alone."""
-    table = lasting((len(rows), dim), torch.float32, device)
+    table = huge_page_zeros((len(rows), dim), torch.float32, device)
     _C.initial_rows(launch(device), rows.start, scale, seed, table)
     return table
 

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
+from dhgeep._runtime.devices import launch
+from dhgeep._runtime.memory import empty
 from dhgeep.errors import InputError
 from dhgeep.graph.index import TimeIndex
-from dhgeep.graph.schema import PathLike, is_cyclic
+from dhgeep.graph.schema import MetaPathLike, is_cyclic
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Times
-from dhgeep.memory import empty
-from dhgeep.native import launch
-from dhgeep.ops.arguments import Nodes, bounds, check_output, node_numbers, within
+from dhgeep.ops.arguments import Nodes, bounds, check_output, check_range, node_numbers
 
 DEFAULT_LENGTH = 30
 
@@ -39,7 +39,7 @@ def walk(
 def random_walk(
     graph: TemporalGraph,
     nodes: Nodes,
-    metapath: PathLike,
+    metapath: MetaPathLike,
     *,
     before: Times | None = ...,
     after: Times | None = ...,
@@ -52,7 +52,7 @@ def random_walk(
 def random_walk(
     graph: TemporalGraph,
     nodes: Nodes,
-    metapath: PathLike,
+    metapath: MetaPathLike,
     *,
     before: Times | None = ...,
     after: Times | None = ...,
@@ -64,7 +64,7 @@ def random_walk(
 def random_walk(
     graph: TemporalGraph,
     nodes: Nodes,
-    metapath: PathLike,
+    metapath: MetaPathLike,
     *,
     before: Times | None = None,
     after: Times | None = None,
@@ -82,7 +82,7 @@ def random_walk(
     path = graph.schema.path(metapath)
     if length is None:
         length = DEFAULT_LENGTH if is_cyclic(path) else len(path)
-    length = within("length", length, 1, 1_000_000)
+    length = check_range("length", length, 1, 1_000_000)
     if length > len(path) and not is_cyclic(path):
         raise InputError(
             f"{graph.schema.spell(path)} leads from {path[0].start} to {path[-1].end}, so it cannot repeat: "
@@ -97,9 +97,9 @@ def random_walk(
         starts,
         bounds(graph, before, starts, "before"),
         length,
-        within("seed", seed, 0, 2**64 - 1),
+        check_range("seed", seed, 0, 2**64 - 1),
         None if after is None else bounds(graph, after, starts, "after"),
-        within("recency", recency, 1, 64),
+        check_range("recency", recency, 1, 64),
         edge_ids,
     )
     return walks if edge_ids is None else (walks, edge_ids)

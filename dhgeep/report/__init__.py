@@ -1,1 +1,1 @@
-"""One self-contained page about a model."""
+"""Descriptions for people: of the data, and of a model as one HTML page."""

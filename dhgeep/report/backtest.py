@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from dhgeep.evaluation import baselines
-from dhgeep.evaluation.future import Future
+from dhgeep.evaluation.held_out import HeldOutLinks
 from dhgeep.evaluation.result import Evaluation
-from dhgeep.fitted import Fitted
-from dhgeep.forecasting.fit import without_embedding
-from dhgeep.forecasting.plan import forecast_obstacle
-from dhgeep.graph.links import Links, target_times
-from dhgeep.graph.schema import Path
+from dhgeep.graph.partners import Partners, target_times
+from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.split import cut_at_share
+from dhgeep.links.fit import without_embedding
+from dhgeep.links.plan import forecast_obstacle
 from dhgeep.model import DHGEEP
+from dhgeep.pipeline.fitted import Fitted
 
 SOURCES = 1000
 BINS = 8
@@ -27,18 +27,18 @@ class Backtest(NamedTuple):
     calibration: pd.DataFrame  # a row for each bin of predictions: probability, and the share that linked
 
 
-def backtest(fitted: Fitted, target: Path, horizon: float | str) -> Backtest | None:
+def backtest(fitted: Fitted, target: MetaPath, horizon: float | str) -> Backtest | None:
     """None where the history is too short. The embedding has seen the later events, so it is left out."""
     graph = fitted.graph
     cut = cut_at_share(target_times(graph, target), 0.8)
     if cut is None or forecast_obstacle(history := graph.before(cut), target):
         return None
-    future = Future(graph, history, target, cut, max_sources=SOURCES)
+    future = HeldOutLinks(graph, history, target, cut, max_sources=SOURCES)
     if len(future.sources) == 0:
         return None
     trained = without_embedding(history, target, fitted.metapaths, fitted.settings.seed, fitted.embeddings.device)
     earlier = DHGEEP.of(replace(fitted, graph=history, forecasters={target: trained}))
-    scorers = {"forecaster": earlier.scorer(target).everyone} | baselines.tuned(history, target)
+    scorers = {"forecaster": earlier.scorer(target).full_scoring} | baselines.tuned(history, target)
     runs = {name: [figures] for name, figures in future.measure(scorers, [10]).items()}
     evaluation = Evaluation.of(runs, "ndcg@10", baselines.NAMES, {})
 
@@ -47,7 +47,7 @@ def backtest(fitted: Fitted, target: Path, horizon: float | str) -> Backtest | N
         sources = np.random.default_rng(0).permutation(future.past.starters())[:SOURCES]
         pairs = earlier.predict(target, history.names(target[0].start, sources), horizon=horizon)
         asked, row = np.unique(graph.numbers(target[0].start, pairs.src), return_inverse=True)
-        later = Links(graph, target, cut, cut + round(ticks)).of(asked)
+        later = Partners(graph, target, cut, cut + round(ticks)).of(asked)
         pairs["linked"] = later[row, graph.numbers(target[-1].end, pairs.dst)]
         bins = pairs.probability.rank(method="first").sub(1) * BINS // len(pairs)
         calibration = pairs.groupby(bins)[["probability", "linked"]].mean()

@@ -15,12 +15,12 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from sklearn.manifold import TSNE
 from torch.nn.functional import softplus
 
-from dhgeep.dynamics.moments import Moments
-from dhgeep.dynamics.outlook import Outlook
-from dhgeep.dynamics.series import Series
+from dhgeep.activity.forecast import ActivityForecast
+from dhgeep.activity.series import CountSeries
+from dhgeep.activity.window import ForecastWindow
 from dhgeep.errors import printable
-from dhgeep.fitted import Fitted
 from dhgeep.ops.count import degrees
+from dhgeep.pipeline.fitted import Fitted
 
 MAPPED_NODES = 1200
 MOST_LINES = 6
@@ -136,15 +136,15 @@ def half_lives(axes: Axes, fitted: Fitted) -> None:
 
 
 @figure
-def growth(axes: Axes, fitted: Fitted, outlook: Outlook, moments: Moments) -> None:
-    graph, past = fitted.graph, max(1, min(PAST_HORIZONS, int((moments.now - moments.first) // moments.horizon)))
+def growth(axes: Axes, fitted: Fitted, outlook: ActivityForecast, window: ForecastWindow) -> None:
+    graph, past = fitted.graph, max(1, min(PAST_HORIZONS, int((window.now - window.first) // window.horizon)))
     times = {
         graph.schema.name(relation): edges.time for relation, edges in graph.edges.items() if edges.time is not None
     }
     rows, lines = outlook.growth.nlargest(MOST_LINES, "expected"), []
     for name, expected, low, high in rows.to_numpy():
-        series = Series(times[name], moments.first, moments.now, moments.horizon, moments.grain)
-        counts = [series.count((back - 1) * moments.horizon, back * moments.horizon) for back in range(past, 0, -1)]
+        series = CountSeries(times[name], window.first, window.now, window.horizon, window.grain)
+        counts = [series.count((back - 1) * window.horizon, back * window.horizon) for back in range(past, 0, -1)]
         lines += axes.plot(range(-past, 0), counts, marker=".")
         axes.plot([-1, 0], [counts[-1], expected], linestyle=":", color=lines[-1].get_color())
         axes.errorbar(
@@ -152,7 +152,7 @@ def growth(axes: Axes, fitted: Fitted, outlook: Outlook, moments: Moments) -> No
         )
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda back, _: str(graph.clock.show_one(moments.now + int(back * moments.horizon)))[:10])
+        FuncFormatter(lambda back, _: str(graph.clock.show_one(window.now + int(back * window.horizon)))[:10])
     )
     axes.set(ylabel="new events", ylim=0)
     axes.legend(lines, map(_short, rows.relation))

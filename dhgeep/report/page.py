@@ -7,17 +7,17 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from dhgeep.dynamics.moments import Moments
-from dhgeep.files import replacing
-from dhgeep.forecasting.plan import forecast_obstacle, next_moment
+from dhgeep._runtime.files import replacing
+from dhgeep._runtime.versions import versions
+from dhgeep.activity.window import ForecastWindow
 from dhgeep.graph import schema
-from dhgeep.graph.links import step_matrix
+from dhgeep.graph.partners import step_matrix
 from dhgeep.graph.split import usual_span
-from dhgeep.inspection import inspect
+from dhgeep.links.plan import forecast_obstacle, next_moment
 from dhgeep.model import DHGEEP
 from dhgeep.report import figures
 from dhgeep.report.backtest import backtest
-from dhgeep.versions import versions
+from dhgeep.report.inspection import inspect
 
 SAMPLE_SOURCES = 3
 
@@ -44,12 +44,12 @@ def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float 
             grain = next_moment(ticks, graph) - graph.last
             horizon = graph.clock.write_duration(max(1, round(usual_span(graph.usual(ticks)) / 16 / grain)) * grain)
         outlook, length = model.forecast(horizon), graph.clock.duration(horizon)
-        busiest = max((r for r, e in graph.edges.items() if e.time is not None), key=lambda r: len(graph.edges[r].src))
+        busiest = max((r for r, e in graph.edges.items() if e.time is not None), key=lambda r: len(graph.edges[r]))
         targets = [t for t in fitted.targets or [(schema.Step(busiest),)] if not forecast_obstacle(graph, t)]
         content |= {
             "horizon": graph.clock.show_duration(length),
             "outlook": outlook,
-            "growth": figures.growth(fitted, outlook, Moments.of(graph, ticks, length)),
+            "growth": figures.growth(fitted, outlook, ForecastWindow.of(graph, ticks, length)),
             "targets": [_target(model, target, horizon) for target in targets],
         }
     templates = jinja2.Environment(loader=jinja2.PackageLoader("dhgeep.report", "."), autoescape=True)
@@ -57,7 +57,7 @@ def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float 
         partial.write_text(templates.get_template("page.html").render(content), encoding="utf-8")
 
 
-def _target(model: DHGEEP, target: schema.Path, horizon: float | str) -> dict[str, Any]:
+def _target(model: DHGEEP, target: schema.MetaPath, horizon: float | str) -> dict[str, Any]:
     graph = model.graph
     recent = step_matrix(graph, target[0], half_life=graph.clock.duration(horizon)).sum(axis=1)
     sources = graph.names(target[0].start, np.argsort(-recent, kind="stable")[:SAMPLE_SOURCES])

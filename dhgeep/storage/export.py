@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from dhgeep._runtime.files import replacing
 from dhgeep.errors import InputError, listed
-from dhgeep.files import replacing
 
 ROWS_AT_ONCE = 1 << 14
 LONG_ID = 256  # characters

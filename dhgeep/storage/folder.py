@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import filelock
 
+from dhgeep._runtime.files import MANIFEST, check_reachable, flush, is_data_file, partial_name, replacing
+from dhgeep.embedding.checkpoint import RUN
 from dhgeep.errors import DhgeepError, InputError
-from dhgeep.files import MANIFEST, check_reachable, flush, is_data_file, partial_name, replacing
-from dhgeep.training.checkpoint import RUN
 
 FORMAT = "dhgeep"
 VERSION = 2

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
 
+from dhgeep.embedding.schedule import Epoch
 from dhgeep.graph.axis import MAX_STEPS, TimeAxis
 from dhgeep.graph.schema import Relation
 from dhgeep.io.clock import LIMIT, Clock
@@ -11,7 +12,6 @@ from dhgeep.io.columns import Reading
 from dhgeep.io.numbers import MAX_DECIMALS
 from dhgeep.io.zones import Zone
 from dhgeep.settings import Settings
-from dhgeep.training.schedule import Epoch
 
 
 class SavedRelation(BaseModel):

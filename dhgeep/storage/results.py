@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from dhgeep._runtime.files import check_writable, replacing
 from dhgeep.errors import CONTROL, InputError, printable
-from dhgeep.files import check_writable, replacing
 from dhgeep.io.cells import matches
 
 log = logging.getLogger("dhgeep")

@@ -12,20 +12,20 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from dhgeep.fitted import Fitted
-from dhgeep.forecasting.fit import Trained, untrained_network
-from dhgeep.forecasting.plan import Plan
+from dhgeep._runtime.seeds import seeded
+from dhgeep._runtime.versions import versions
+from dhgeep.embedding.trainer import SHARDED
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
-from dhgeep.graph.index import Edges
 from dhgeep.graph.schema import MAX_PATH_STEPS, Relation
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.native import seeded
+from dhgeep.links.fit import TrainedForecaster, untrained_network
+from dhgeep.links.plan import Plan
 from dhgeep.nn.loss import JointLoss
+from dhgeep.pipeline.fitted import Fitted
 from dhgeep.storage import folder
 from dhgeep.storage.folder import Version
 from dhgeep.storage.manifest import Manifest
-from dhgeep.training.trainer import SHARDED
-from dhgeep.versions import versions
 
 _EVENTS = pa.schema({"relation": pa.int32(), "src": pa.int32(), "dst": pa.int32(), "time": pa.int64()})
 
@@ -41,9 +41,10 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
 
     def write_events(file: Path) -> None:
         with pq.ParquetWriter(file, _EVENTS) as writer:
-            for number, (src, dst, ticks) in enumerate(graph.edges.values()):
-                numbers, times = np.full(len(src), number, np.int32), pa.nulls(len(src)) if ticks is None else ticks
-                writer.write_table(pa.table([numbers, src, dst, times], schema=_EVENTS))
+            for number, edges in enumerate(graph.edges.values()):
+                numbers = np.full(len(edges), number, np.int32)
+                times = pa.nulls(len(edges)) if edges.time is None else edges.time
+                writer.write_table(pa.table([numbers, edges.src, edges.dst, times], schema=_EVENTS))
 
     def write_weights(file: Path) -> None:
         weights = dict(fitted.weights)
@@ -64,7 +65,7 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
         "versions": versions(),
         "settings": fitted.settings.model_dump(),
         "nodes": graph.counts,
-        "relations": [r._asdict() | {"events": len(e.src), "static": e.time is None} for r, e in graph.edges.items()],
+        "relations": [r._asdict() | {"events": len(e), "static": e.time is None} for r, e in graph.edges.items()],
         "reverses": list(graph.schema.reverses.items()),
         "clock": asdict(graph.clock),
         "axis": asdict(fitted.axis),
@@ -100,7 +101,7 @@ def _load(fields: dict[str, Any], files: dict[str, Path], device: torch.device) 
         plan = Plan(paths, saved.half_lives, saved.uses_embedding)
         network = untrained_network(plan, 0, device).requires_grad_(False)
         network.load_state_dict({name: weights.pop(f"forecasters.{number}.{name}") for name in network.state_dict()})
-        forecasters[plan.target] = Trained(plan, network, saved.validation)
+        forecasters[plan.target] = TrainedForecaster(plan, network, saved.validation)
     _check_shapes(weights, manifest, graph)
     return Fitted(
         settings=manifest.settings,

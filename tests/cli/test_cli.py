@@ -9,7 +9,7 @@ import pytest
 from helpers import COLUMNS, QUICK, python, shop, table
 
 import dhgeep
-from dhgeep.native import cuda_obstacle
+from dhgeep._runtime.devices import cuda_obstacle
 
 ROOT = Path(__file__).parents[2]
 ODD_IDS = ["007", "NA", "a b", 'say "hi", you', "é", "-5", "@name", "=1+1", "<script>alert(1)</script>", "$\\bad{$"]

@@ -3,8 +3,8 @@ import pytest
 from helpers import graph_of
 
 from dhgeep.evaluation.queries import Queries
-from dhgeep.evaluation.scores import in_dense_parts
 from dhgeep.io.clock import LIMIT
+from dhgeep.ranking.scores import in_dense_parts
 
 
 def written(rows):

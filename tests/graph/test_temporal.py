@@ -7,7 +7,7 @@ import torch
 from helpers import TYPES, graph_of, heterograph
 
 from dhgeep import InputError, TemporalGraph, random_walk
-from dhgeep.graph.backend import dgl
+from dhgeep._runtime.backend import dgl
 from dhgeep.graph.merge import extended
 from dhgeep.graph.mirrors import find_mirrors
 
@@ -101,7 +101,8 @@ FOLLOWS = ("user", "follows", "user")
 def test_reverses_and_loops_within_one_type_are_not_events(transform):
     edges = ([0, 1, 3], [1, 2, 3], [900, 10, 20])
     graph = TemporalGraph.from_dgl(transform(heterograph({FOLLOWS: edges})))
-    assert [column.tolist() for column in graph.edges[FOLLOWS]] == list(edges)
+    read = graph.edges[FOLLOWS]
+    assert (read.src.tolist(), read.dst.tolist(), read.time.tolist()) == edges
     assert random_walk(graph, [1], "^follows", before=50, length=1).tolist() == [[1, -1]]
 
 

@@ -7,12 +7,12 @@ import torch
 from helpers import graph_of
 
 from dhgeep import Settings
+from dhgeep.embedding.trainer import Trainer
 from dhgeep.graph.axis import TimeAxis
-from dhgeep.nn.dynamics import Activity, GraphDynamics, NodeDynamics
+from dhgeep.nn.dynamics import GraphDynamics, NodeDynamics, NodeStates
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.nn.loss import graph_loss, node_loss, semantic_loss
 from dhgeep.ops.history import Instances
-from dhgeep.training.trainer import Trainer
 
 # Squared distances: 0-1 is 1, 1-2 is 4, 0-2 is 5.
 BLOCK = torch.tensor([[0.0, 0.0], [1.0, 0.0], [1.0, 2.0]])
@@ -56,7 +56,9 @@ def test_semantic_loss():
 
 def test_node_dynamics():
     dynamics = NodeDynamics(dim=2, hidden=1)
-    activity = Activity(ints([[0, 1, 2, -1]]), torch.tensor([[1.0, 2.0, 0.0]]), torch.tensor([[0.0, 1, 1, 3, 3]]), None)
+    activity = NodeStates(
+        ints([[0, 1, 2, -1]]), torch.tensor([[1.0, 2.0, 0.0]]), torch.tensor([[0.0, 1, 1, 3, 3]]), None
+    )
     state = [0, 0, (1 / 2 + 1 / 4) / 3, 2 / 4 / 3, 0, log(2), log(2), log(4), log(4)]
     assert dynamics.state(BLOCK, DELTA, activity)[0].tolist() == pytest.approx(state)
     for parameter in dynamics.parameters():

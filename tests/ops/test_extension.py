@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dhgeep import _C
-from dhgeep.native import launch
+from dhgeep._runtime.devices import launch
 from dhgeep.ops.reach import Ties
 
 GRAPH = graph_of(r="a0-b0@1 a1-b0@2 a1-b1@3")

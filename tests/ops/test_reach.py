@@ -71,3 +71,12 @@ def test_threads_change_nothing(demo, threads):
         threads(count)
         results.append(reach(demo, ["APA", "APCPA"], range(200), [[0]] * 200, before=2025, found=30, repeats=10))
     assert all(map(torch.equal, *results))
+
+
+def test_single_events_weigh_as_in_their_ties():
+    graph = graph_of(r="a0-b0@1 a0-b0@3 a0-b0@5")
+    ties = Ties(graph, graph.schema.steps, 5, 7, (4, 2, 1))
+    weights = ties.event_weights(np.arange(3))
+    expected = [[1, 2**-1.5, 2**-3, 2**-6], [1, 2**-1, 2**-2, 2**-4], [0, 0, 0, 0]]
+    np.testing.assert_allclose(weights, expected, rtol=1e-5)
+    np.testing.assert_allclose(weights.sum(0), ties.totals[0], rtol=1e-6)

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
+from dhgeep.embedding.table import ParameterTable
 from dhgeep.ops import reference
 from dhgeep.ops.count import degrees, latest_events
 from dhgeep.ops.nearest import Nearest, top_columns
 from dhgeep.ops.negatives import NegativeSampler
 from dhgeep.ops.rows import initial_rows, localise
-from dhgeep.training.table import Table
 
 
 def past_times(graph, before):
@@ -76,7 +76,7 @@ def test_a_rows_first_values_do_not_depend_on_the_size_of_the_table(device):
 
 def test_adam_on_rows_is_sparse_adam(device):
     torch.manual_seed(0)
-    table = Table(torch.randn(30, 21, device=device))
+    table = ParameterTable(torch.randn(30, 21, device=device))
     twin = torch.nn.Parameter(table.values.clone())
     optimiser = torch.optim.SparseAdam([twin], lr=0.01)
     for step in range(1, 8):
@@ -102,8 +102,8 @@ def test_nearest(device):
     torch.manual_seed(0)
     table, queries = torch.randn(500, 20, device=device), torch.randn(30, 20, device=device)
     distances = torch.cdist(queries.double(), table.double()).square()
-    barred = torch.stack([torch.arange(30, device=device), distances.argmin(1)])
-    nodes, scores = Nearest(table)(queries, 5, barred)
+    excluded = torch.stack([torch.arange(30, device=device), distances.argmin(1)])
+    nodes, scores = Nearest(table)(queries, 5, excluded)
     expected = distances.topk(6, largest=False)
     assert nodes.tolist() == expected.indices[:, 1:].tolist()
     torch.testing.assert_close(scores, -expected.values[:, 1:].float())

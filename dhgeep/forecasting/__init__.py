@@ -1,1 +1,0 @@
-"""The forecaster: history excites each candidate, and a small network weighs the evidence."""

@@ -1,0 +1,1 @@
+"""The steps behind the model's verbs: fit, update and predict."""

@@ -1,0 +1,53 @@
+"""All that a fit leaves behind, and that a saved model holds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from dhgeep.embedding.schedule import Epoch
+from dhgeep.graph.axis import TimeAxis
+from dhgeep.graph.observed import without_silences
+from dhgeep.graph.schema import MetaPath
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.links.fit import TrainedForecaster
+from dhgeep.settings import Settings
+
+
+@dataclass(frozen=True)
+class Fitted:
+    settings: Settings
+    graph: TemporalGraph
+    metapaths: list[MetaPath]
+    targets: list[MetaPath]
+    axis: TimeAxis
+    weights: dict[str, Tensor]
+    curve: list[Epoch]
+    forecasters: Mapping[MetaPath, TrainedForecaster]
+    has_own_intensity: bool = False  # the user's functions were trained with, which a file cannot hold
+
+    @cached_property
+    def observed(self) -> TemporalGraph:
+        return without_silences(self.graph)
+
+    @property
+    def embeddings(self) -> Tensor:
+        return self.weights["embeddings"]
+
+    def came_from(
+        self, graph: TemporalGraph, settings: Settings, metapaths: Sequence[MetaPath], targets: Sequence[MetaPath]
+    ) -> bool:
+        return identity(graph, settings, metapaths, targets) == identity(
+            self.graph, self.settings, self.metapaths, self.targets
+        )
+
+
+def identity(
+    graph: TemporalGraph, settings: Settings, metapaths: Sequence[MetaPath], targets: Sequence[MetaPath]
+) -> dict[str, Any]:
+    """What must be the same for one run to continue another."""
+    paths = {"metapaths": metapaths or graph.metapaths, "targets": targets}
+    spelled = {name: list(map(graph.schema.spell, own)) for name, own in paths.items()}
+    return {"the data": graph.checksum()} | spelled | settings.model_dump()

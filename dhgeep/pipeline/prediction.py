@@ -1,0 +1,237 @@
+"""Answers questions about one target, at one moment. Nothing here changes the model."""
+
+import logging
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+import torch
+
+from dhgeep.distributed.group import Group
+from dhgeep.errors import InputError
+from dhgeep.graph.observed import without_silences
+from dhgeep.graph.partners import Partners, target_times, themselves
+from dhgeep.graph.schema import MetaPath
+from dhgeep.graph.sparse import batches, contains
+from dhgeep.graph.split import usual_span
+from dhgeep.io.bounds import Time, to_tick
+from dhgeep.io.cells import Ids, ids_as_text
+from dhgeep.io.clock import LIMIT
+from dhgeep.links.evidence import Evidence
+from dhgeep.links.fit import TrainedForecaster, without_embedding
+from dhgeep.links.plan import next_moment
+from dhgeep.links.scorer import ForecasterScorer
+from dhgeep.ops.arguments import check_range
+from dhgeep.ops.nearest import best_first
+from dhgeep.pipeline.fitted import Fitted
+from dhgeep.ranking.heuristics import Heuristics
+from dhgeep.ranking.scorer import DistanceScorer, Scorer
+
+if TYPE_CHECKING:
+    from dhgeep.activity.hazard import LinkHazard
+
+log = logging.getLogger("dhgeep")
+
+SCORERS = ("forecaster", "distance")
+SOURCES_AT_ONCE = 1024
+ROWS_AT_ONCE = 1 << 20
+
+
+class Predictor:
+    def __init__(
+        self, fitted: Fitted, target: MetaPath, at: int | None, fitted_later: dict[MetaPath, TrainedForecaster]
+    ) -> None:
+        """`fitted_later` caches the forecasters of targets that training was not given."""
+        self.fitted, self.target, self.at, self._fitted_later = fitted, target, at, fitted_later
+        self.knows_later = at is not None and at < fitted.graph.end
+        self.graph = fitted.graph  # the events strictly before `at`
+        if at is not None and self.knows_later:
+            self.graph = fitted.graph.between(-LIMIT, at, renumber=False)
+        self.src_type, self.dst_type = target[0].start, target[-1].end
+        self.width = self.graph.counts[self.dst_type]
+        self._hazards: dict[float, LinkHazard] = {}
+
+    @cached_property
+    def distance(self) -> DistanceScorer:
+        return DistanceScorer(self.graph, self.fitted.embeddings, self.target)
+
+    def _trained(self) -> TrainedForecaster:
+        fitted, graph, device = self.fitted, self.fitted.graph, self.fitted.embeddings.device
+        if self.target in fitted.forecasters:
+            return fitted.forecasters[self.target]
+        if self.target not in self._fitted_later:
+            trained = without_embedding(graph, self.target, fitted.metapaths, fitted.settings.seed, device)
+            name = graph.schema.spell(self.target)
+            log.warning("%s was not a --target of training: its forecaster was fitted now, without the embedding", name)
+            self._fitted_later[self.target] = trained
+        return self._fitted_later[self.target]
+
+    @cached_property
+    def forecaster(self) -> ForecasterScorer:
+        fitted, trained = self.fitted, self._trained()
+        history = without_silences(self.graph) if self.knows_later else fitted.observed
+        now = next_moment(target_times(history, self.target), history) if self.at is None else self.at
+        embeddings = None if self.knows_later else fitted.embeddings  # they were trained on the later events too
+        evidence = Evidence(history, trained.plan, history.end, now, embeddings, fitted.embeddings.device)
+        return ForecasterScorer(evidence, trained.network)
+
+    def scorer(self, name: str) -> Scorer:
+        if name not in SCORERS:
+            raise InputError(f"scorer must be {' or '.join(SCORERS)}, got {name!r}")
+        if name == "distance" and self.at is not None:
+            raise InputError("distance does not change with time: use the forecaster with a time")
+        return getattr(self, name)
+
+    def hazard(self, scorer: str, horizon: float | str | None) -> "LinkHazard | None":
+        if horizon is None:
+            return None
+        if scorer != "forecaster":
+            raise InputError("only the forecaster gives probabilities for a horizon")
+        from dhgeep.activity.hazard import LinkHazard  # scikit-learn is slow to import
+
+        ticks = self.graph.clock.duration(horizon)
+        if ticks not in self._hazards:
+            self._hazards[ticks] = LinkHazard(self.forecaster, ticks)
+        return self._hazards[ticks]
+
+    @cached_property
+    def past(self) -> Partners:
+        return Partners(self.graph, self.target)
+
+    def excluded(self, sources: np.ndarray, new_only: bool) -> sp.csr_array:
+        """The source itself, and with `new_only` its partners so far."""
+        itself = themselves(self.target, sources, self.width)
+        return itself + self.past.of(sources) if new_only else itself
+
+    def rank(
+        self,
+        sources: Ids | None,
+        top: int,
+        new_only: bool,
+        scorer: str,
+        candidates: Ids | None,
+        horizon: float | str | None,
+        unknown: str,
+        group: Group,
+    ) -> Iterator[pd.DataFrame]:
+        """Checks all arguments at once, and then ranks a batch at a time. In a group, the leader gets the batches."""
+        names, numbers = self._sources(sources, unknown)
+        allowed = None if candidates is None else np.unique(self.graph.numbers(self.dst_type, candidates))
+        top = min(check_range("top", top, 1, 2**31 - 1), self.width if allowed is None else len(allowed))
+        if top == 0:
+            raise InputError(f"there is no {self.dst_type} to choose from")
+        ranker, hazard = self.scorer(scorer), self.hazard(scorer, horizon)
+        at_once = max(1, min(SOURCES_AT_ONCE, ROWS_AT_ONCE // (top if allowed is None else len(allowed))))
+
+        def batch(first: int) -> pd.DataFrame:
+            own = numbers[first : first + at_once]
+            known = own >= 0
+            nodes, scores = np.full((len(own), top), -1), np.full((len(own), top), np.nan, np.float32)
+            for rows in self._parts(own, new_only):
+                nodes[rows], scores[rows] = self._best(ranker, own[rows], top, new_only, allowed)
+            if not known.all():
+                popular = self.popular if allowed is None else self.popular[np.isin(self.popular, allowed)]
+                nodes[~known] = popular[:top]
+            row, place = np.nonzero(nodes >= 0)
+            src = pd.arrays.ArrowStringArray(names.take(first + row))
+            frame = self._frame(src, own[row], nodes[row, place], scores[row, place], hazard, {"rank": place + 1})
+            return frame if unknown == "error" else frame.assign(basis=np.where(known[row], scorer, "popularity"))
+
+        def in_turn() -> Iterator[pd.DataFrame]:
+            starts = range(0, max(1, len(numbers)), at_once)
+            for turn in range(0, len(starts), group.size):
+                mine = [batch(first) for first in starts[turn + group.rank : turn + group.rank + 1]]
+                yield from (frame for frames in group.all_gather(mine) if group.leads for frame in frames)
+
+        return in_turn()
+
+    def _sources(self, sources: Ids | None, unknown: str) -> tuple[pa.Array, np.ndarray]:
+        """The distinct ids, and their numbers: -1 for one that the model has not seen."""
+        if unknown not in ("error", "popular"):
+            raise InputError(f"unknown must be error or popular, got {unknown!r}")
+        if sources is None:
+            return self.graph.ids[self.src_type], np.arange(self.graph.counts[self.src_type])
+        text, ids = ids_as_text(sources), self.graph.ids[self.src_type]
+        found = (self.graph.numbers if unknown == "error" else self.graph.find)(self.src_type, text)
+        spelled = ids.take(pa.array(found, mask=found < 0)).to_pylist()
+        numbers = {own or asked.strip(): number for own, asked, number in zip(spelled, text, found, strict=True)}
+        return pa.array(list(numbers), pa.large_string()), np.array(list(numbers.values()), int)
+
+    def _parts(self, sources: np.ndarray, new_only: bool) -> list[np.ndarray]:
+        """The places of the known sources, in runs whose past partners fit in memory even beside a hub."""
+        known = np.flatnonzero(sources >= 0)
+        parts = batches(self.past.most_partners[sources[known]]) if new_only else [slice(None)]
+        return [known[part] for part in parts if len(known)]
+
+    def _best(
+        self, ranker: Scorer, sources: np.ndarray, top: int, new_only: bool, allowed: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        excluded = self.excluded(sources, new_only)
+        if allowed is None:
+            nodes, scores = ranker.top(sources, top, excluded)
+        else:
+            listed = np.tile(allowed, (len(sources), 1))
+            listed[contains(excluded, listed)] = -1
+            scores = ranker.score(sources, listed)
+            nodes, scores = best_first(torch.from_numpy(listed).to(scores.device), scores, top)
+        return nodes.cpu().numpy(), scores.cpu().numpy()
+
+    @cached_property
+    def popular(self) -> np.ndarray:
+        """The candidates, those with most recent links first."""
+        times = self.graph.usual(target_times(self.graph, self.target))
+        half_life = usual_span(times) / 16 if len(times) else np.inf
+        return np.argsort(-Heuristics(self.graph, self.target).popularity(half_life), kind="stable")
+
+    def score(self, src: Ids, dst: Ids, scorer: str, horizon: float | str | None) -> pd.DataFrame:
+        sources, partners = self.graph.numbers(self.src_type, src), self.graph.numbers(self.dst_type, dst)
+        ranker, hazard = self.scorer(scorer), self.hazard(scorer, horizon)
+        pairs, which = np.unique(sources * self.width + partners, return_inverse=True)
+        asked, first, counts = np.unique(pairs // self.width, return_index=True, return_counts=True)
+        scores, widths = np.empty(len(pairs), np.float32), 1 << np.ceil(np.log2(counts)).astype(int)
+        for width in np.unique(widths):  # sources with about as many pairs share a batch
+            alike, at_once = np.flatnonzero(widths == width), max(1, min(SOURCES_AT_ONCE, ROWS_AT_ONCE // width))
+            for rows in np.split(alike, range(at_once, len(alike), at_once)):
+                real = np.arange(width) < counts[rows, None]
+                places = np.where(real, first[rows, None] + np.arange(width), 0)
+                listed = np.where(real, pairs[places] % self.width, -1)
+                scores[places[real]] = ranker.score(asked[rows], listed).cpu().numpy()[real]
+        return self._frame(self.graph.names(self.src_type, sources), sources, partners, scores[which], hazard, {})
+
+    def _frame(
+        self,
+        src: object,
+        sources: np.ndarray,
+        partners: np.ndarray,
+        scores: np.ndarray,
+        hazard: "LinkHazard | None",
+        rank: dict[str, np.ndarray],
+    ) -> pd.DataFrame:
+        types = pd.arrays.ArrowStringArray(pa.repeat(pa.scalar(self.dst_type, pa.large_string()), len(scores)))
+        dst = self.graph.names(self.dst_type, partners)
+        columns = {"src": src, **rank, "dst_type": types, "dst": dst, "score": scores}
+        return pd.DataFrame(columns | (hazard(sources, scores) if hazard else {}), copy=False)
+
+
+class Predictors:
+    """The latest Predictor of each target, for one state of a model."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+        self._latest: dict[MetaPath, Predictor] = {}
+        self._fitted_later: dict[MetaPath, TrainedForecaster] = {}
+
+    def get(self, target: MetaPath, at: Time | None) -> Predictor:
+        graph = self.fitted.graph
+        tick = None if at is None else to_tick(graph.clock, at)
+        if tick is not None and tick < graph.last:
+            last = graph.clock.show_one(graph.last)
+            raise InputError(f"the model knows events up to {last}, after {at}: train with --until")
+        predictor = self._latest.get(target)
+        if predictor is None or predictor.at != tick:
+            predictor = self._latest[target] = Predictor(self.fitted, target, tick, self._fitted_later)
+        return predictor

@@ -1,0 +1,67 @@
+"""Takes later events into a trained model, without training it again."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dhgeep.embedding.update import updated_weights
+from dhgeep.errors import InputError
+from dhgeep.graph.merge import extended
+from dhgeep.graph.observed import describe_silences, describe_strays
+from dhgeep.graph.schema import Relation
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.nn.hawkes import HawkesIntensity
+from dhgeep.pipeline.fitted import Fitted
+
+log = logging.getLogger("dhgeep")
+
+
+def updated(
+    fitted: Fitted, later: Sequence[TemporalGraph], overlap: bool | None, intensity: HawkesIntensity | None
+) -> Fitted:
+    """A new Fitted, or the same one if nothing is new. The forecasters keep their weights."""
+    if fitted.has_own_intensity and intensity is None:
+        raise InputError(
+            "the model was trained with an intensity of your own, which is not saved: "
+            "update it from Python, with model.update(events, intensity=...)"
+        )
+    old, graph = fitted.graph, extended(fitted.graph, *later, overlap=overlap)
+    is_changed = graph.num_events != old.num_events or graph.counts != old.counts
+    new = _trained_on(fitted, graph, intensity) if is_changed else fitted
+    _report(old, graph, sum(more.num_events for more in later))
+    return new
+
+
+def _report(old: TemporalGraph, graph: TemporalGraph, rows: int) -> None:
+    def size(graph: TemporalGraph, relation: Relation) -> int:
+        held = graph.edges.get(graph.schema.reverses.get(relation, relation))
+        return 0 if held is None else len(held)
+
+    events = {r: size(graph, r) - size(old, r) for r in graph.edges}
+    nodes = {node_type: count - old.counts.get(node_type, 0) for node_type, count in graph.counts.items()}
+    by_relation = [
+        f"{count:,} {graph.schema.name(r)}"
+        + ("" if size(old, r) else f" (a new relation, {r.src_type} to {r.dst_type})")
+        for r, count in sorted(events.items(), key=lambda item: (size(old, item[0]) > 0, -item[1]))
+        if count
+    ]
+    by_type = [f"{count:,} {node_type}" for node_type, count in nodes.items() if count]
+    details = [f"{what}: {', '.join(own)}" for what, own in (("events", by_relation), ("nodes", by_type)) if own]
+    if (repeated := rows - sum(events.values())) > 0:
+        details.append(f"rows that repeat an event: {repeated:,}")
+    summary = f"took in {sum(events.values()):,} new events and {sum(nodes.values()):,} new nodes"
+    log.info("; ".join([summary, *details]))
+    if any(events.values()):
+        for line in (*describe_strays(graph, old), *describe_silences(graph, ongoing_only=True)):
+            log.warning(line)
+
+
+def _trained_on(fitted: Fitted, graph: TemporalGraph, intensity: HawkesIntensity | None) -> Fitted:
+    finer = 10 ** graph.clock.shift_from(fitted.graph.clock)  # later times may have more decimals
+    axis = fitted.axis.rescaled(finer)
+    weights = updated_weights(fitted.weights, fitted.graph, graph, fitted.metapaths, axis, fitted.settings, intensity)
+    forecasters = {
+        target: own._replace(plan=replace(own.plan, half_lives=tuple(finer * h for h in own.plan.half_lives)))
+        for target, own in fitted.forecasters.items()
+    }
+    return replace(fitted, graph=graph, axis=axis, weights=weights, forecasters=forecasters)

@@ -1,1 +1,0 @@
-"""Procedures that train models in order to measure them."""

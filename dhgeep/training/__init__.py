@@ -1,1 +1,0 @@
-"""Batches, the training step, and when to stop."""
