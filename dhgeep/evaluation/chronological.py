@@ -14,11 +14,13 @@ from dhgeep.errors import InputError
 from dhgeep.evaluation import baselines
 from dhgeep.evaluation.held_out import HeldOutLinks, QueryMetrics, joined_by_kind
 from dhgeep.evaluation.result import Evaluation
+from dhgeep.graph.events import Events
 from dhgeep.graph.partners import target_times
 from dhgeep.graph.schema import MetaPath, MetaPathLike
 from dhgeep.graph.split import cut_at_share
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Time, to_tick
+from dhgeep.io.columns import Reading
 from dhgeep.model import DHGEEP
 from dhgeep.ops.arguments import check_range
 from dhgeep.pipeline.prediction import SCORERS
@@ -113,7 +115,9 @@ def roll_forward(model: DHGEEP, graph: TemporalGraph, periods: Sequence[tuple[in
     """Yields each period once the model has taken in all before it."""
     yield periods[0]
     for earlier, period in pairwise(periods):
-        model.update(graph.between(*earlier))
+        step = graph.between(*earlier)
+        exactly = [Reading(spelling="exact")]  # the whole graph has settled which ids are the same
+        model.update(TemporalGraph(Events(step.ids, step.edges, step.clock, exactly, step.schema.reverses)))
         yield period
 
 

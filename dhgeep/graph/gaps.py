@@ -16,6 +16,7 @@ ALIKE = 1.25
 SILENCE = 3
 STRAY = 5
 MISSED = 100  # events that a gap would usually hold: then less than STRAY is enough
+FEWEST_MISSING = 10  # events that a silence would usually hold: a rare relation has long gaps by chance
 FAR = 12  # in lengths of the history: as far off as a placeholder such as 9999-12-31
 
 
@@ -81,8 +82,8 @@ def usual_range(relations: Sequence[Edges]) -> tuple[int, int]:
         return int(outward[-1] if is_together and is_confirmed(dropped) else outward[end - 1])
 
     outer = max(len(ordered) // 5, min(CONFIRMING, len(ordered) // 2))
-    # A log may begin slowly, so a gap there must also be a good part of the history.
-    first = outermost(ordered[outer::-1], max(least_gap, span / 8), span)
+    # A log may begin slowly, so a gap there must also be half as long as the history.
+    first = outermost(ordered[outer::-1], max(least_gap, span / 2), span)
     return first, outermost(ordered[-1 - outer :], least_gap, FAR * span)
 
 
@@ -111,6 +112,8 @@ def silences(times: np.ndarray, last: int) -> list[Silence]:
         found = [own for own in found if own.after < ordered[-1]] + [
             Silence(int(ordered[-1]), last, int(gaps[-1]), True)
         ]
+    rate = len(ordered) / max(1, last - int(ordered[0]) - sum(own.excess for own in found))
+    found = [own for own in found if rate * (own.before - own.after) >= FEWEST_MISSING]
     missing = sum(own.excess for own in found)
     is_burst = missing > FAR * (last - int(ordered[0]) - missing)  # then silence is the rule, and not the exception
     return [] if is_burst else found

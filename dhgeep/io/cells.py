@@ -97,8 +97,8 @@ def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         return pa.array([text.rstrip("0").rstrip(".") if text and "." in text else text for text in digits], TEXT)
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
         return pa.array([None if value is None else _bytes_as_text(value) for value in values.to_pylist()], TEXT)
-    if pa.types.is_timestamp(kind) and kind.tz:
-        return pc.replace_substring_regex(values.cast(TEXT), r"([+-]\d\d)(\d\d)$", r"\1:\2")
+    if pa.types.is_timestamp(kind) and kind.tz:  # Arrow writes +0100, and older versions know no zone +01:00
+        return pa.array(values.to_pandas().map(str, na_action="ignore").astype(object), TEXT)
     try:
         return values.cast(TEXT)
     except pa.ArrowException:

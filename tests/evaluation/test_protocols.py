@@ -76,6 +76,11 @@ def test_rolling_survives_a_step_without_a_known_source():
     assert (result.facts["steps"], result.table.queries[0]) == (3, 2)
 
 
+def test_rolling_keeps_ids_apart_that_the_whole_table_keeps_apart():
+    events = table(r="a0-b0@1 a0-b1@2 a0-b0@3 a0-b2@4 a0-b2@5").replace({"b1": "7", "b2": "007"})
+    assert dhgeep.evaluate(TemporalGraph.from_events(events), "r", cut=3, rolling=3, **QUICK).facts["steps"] == 3
+
+
 def test_the_benchmark_protocol_worked_by_hand(monkeypatch):
     monkeypatch.setattr("dhgeep.evaluation.benchmark.MOST_WITH_EMBEDDING", 1)
     train, valid = graph_of(r="a0-b0@1 a0-b0@2 a1-b0@2 a0-b1@2"), graph_of(r="a1-b2@3")
@@ -131,6 +136,7 @@ def test_reproduce_puts_the_papers_figures_beside_ours(monkeypatch, cli):
 
     graph, small = dhgeep.datasets.simulate(300)[0], {"dim": 8, "batch_size": 2000}
     ranking = rows[rows.table == "3: co-author"].set_index("metric")
+    assert (ranking.paper["precision@5"], ranking.paper["recall@5"]) == (14.59, 4.81)
     measured = dhgeep.evaluate(graph, "APA", cut=2018, k=[5, 10], min_partners=10, scorers=["distance"], **small)
     for column, scorer in (("default", "distance"), ("repeat", "repeat"), ("walk", "walk")):
         expected = [100 * measured.value(scorer, metric) for metric in ranking.index]

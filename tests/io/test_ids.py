@@ -84,7 +84,7 @@ def test_ids_that_differ_only_in_zeros_or_case_can_be_two_things():
     "users",
     [
         np.arange(20, dtype=float) + 1234567890123456789,
-        np.arange(20, dtype=np.float32) + 20_000_000,
+        np.arange(20_000_000, 20_000_020).astype(np.float32),
         ["1.23457E+18", "1.23457E+18"],
         ["1234567890123456768.0"],
     ],
