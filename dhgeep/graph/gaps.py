@@ -109,9 +109,8 @@ def silences(times: np.ndarray, last: int) -> list[Silence]:
     is_silent[recent] = gaps[recent] > ALIKE * rhythm.longest
     found = [Silence(int(ends[i]), int(ends[i + 1]), int(gaps[i]) - rhythm.typical) for i in np.flatnonzero(is_silent)]
     if gaps[-1] >= rhythm.longest:  # the next event, due one gap after `last`, would be late too
-        found = [own for own in found if own.after < ordered[-1]] + [
-            Silence(int(ordered[-1]), last, int(gaps[-1]), True)
-        ]
+        found = [own for own in found if own.after < ordered[-1]]
+        found.append(Silence(int(ordered[-1]), last, int(gaps[-1]), is_ongoing=True))
     rate = len(ordered) / max(1, last - int(ordered[0]) - sum(own.excess for own in found))
     found = [own for own in found if rate * (own.before - own.after) >= FEWEST_MISSING]
     missing = sum(own.excess for own in found)

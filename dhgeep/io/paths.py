@@ -27,6 +27,13 @@ def format_of(path: Path) -> str | None:
     return FORMATS.get(endings[-1]) if endings else None
 
 
+def without_endings(name: str) -> str:
+    """shop.views.csv.gz is shop.views."""
+    while Path(name).suffix.lower() in (*FORMATS, *_COMPRESSED):
+        name = Path(name).stem
+    return name
+
+
 def is_glob(path: Path) -> bool:
     return not os.path.lexists(path) and any(character in str(path) for character in "*?[")
 

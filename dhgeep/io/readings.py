@@ -9,7 +9,7 @@ from typing import Any
 from dhgeep.errors import EmptyError, InputError, listed
 from dhgeep.io.columns import FORMAT_OPTIONS, Columns, Reading, count_found, places_of, plain_name
 from dhgeep.io.formats import Table
-from dhgeep.io.paths import files_of
+from dhgeep.io.paths import files_of, without_endings
 from dhgeep.io.rows import NAME_ROLES, EventRows, needed_columns
 from dhgeep.io.tables import TableSource, open_table, paths_in
 from dhgeep.io.times import COMPACT
@@ -18,13 +18,15 @@ Input = list[Reading]  # all the readings of one file
 
 _GENERATED = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}.*|^part-?(?=\d)|.*=.*")  # as by Spark
 # Kinds of event that are exported with the same columns as purchases or messages.
-_KIND = re.compile(r"(view|click|impression|cart|wish|like|dislike|favou?rite|return|refund|cancel|delet|block)")
+_KIND = re.compile(
+    r"view|click|impression|cart|wish|favou?rite|return|refund|cancel|delet|block|(dis|un)?(like|follow)"
+)
 _WORD = re.compile(r"[^\W\d_]+(?:\d\d?(?!\d))?")  # r2 is a word, and orders2024 is orders
 
 
 def _words(*parts: str) -> set[str]:
     """Those of a file's or folder's name, without its ending and its dates."""
-    return {word for part in parts for word in _WORD.findall(_GENERATED.sub("", _stem(part).casefold()))}
+    return {word for part in parts for word in _WORD.findall(_GENERATED.sub("", without_endings(part).casefold()))}
 
 
 def _stem(name: str) -> str:

@@ -86,4 +86,5 @@ def _of_one_file(one: dict[str, Any], other: dict[str, Any]) -> bool:
     """Format 1 kept only a file's name. One file gives two relations from other cells, or from other rows."""
     cells, other_cells = ([own.get(role) for role in ("src", "dst", "time")] for own in (one, other))
     are_other_rows = one.get("where") and other.get("where") and one["where"] != other["where"]
-    return one.get("file") == other.get("file") and bool(cells != other_cells or are_other_rows)
+    is_dated = str(one.get("file"))[:1].isdecimal()  # as in buys/2024.csv and views/2024.csv
+    return one.get("file") == other.get("file") and bool(cells != other_cells or (are_other_rows and not is_dated))

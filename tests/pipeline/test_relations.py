@@ -42,6 +42,7 @@ def saved_sizes():
         ("orders.csv", "clicks.csv", "incoming/2025-01-clicks.csv"),
         ("orders.csv", "clicks.csv", "Views_2025.csv"),
         ("orders.csv", "orders_seen.csv", "orders-july-seen.csv"),
+        ("shop.orders.csv", "shop.clicks.csv", "shop.clicks.2025.csv"),
         ("reviews.csv", "views.csv", "views2.csv"),
     ],
 )
@@ -239,7 +240,7 @@ def test_a_decay_of_the_users_own_is_used_again_or_asked_for(tmp_path):
     assert same_weights(model, loaded.update(later, intensity=power_law()))
 
 
-@pytest.mark.parametrize("later", ["views.csv", "views/2025.csv", "cancelled_orders.csv"])
+@pytest.mark.parametrize("later", ["views.csv", "views/2025.csv", "cancelled_orders.csv", "shop.unlikes.csv"])
 def test_a_file_that_is_named_for_another_kind_of_event_is_refused(cli, write, train, later):
     train(buys="orders.csv")
     assert "--relation" in cli("update", "model", write(later, ROW.format(2))).err
