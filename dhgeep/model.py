@@ -21,8 +21,7 @@ from dhgeep.graph.schema import MetaPath, MetaPathLike
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Time
 from dhgeep.io.cells import Ids, ids_as_text
-from dhgeep.io.rows import read_text_columns
-from dhgeep.io.tables import TableSource
+from dhgeep.io.tables import TableSource, read_text_columns
 from dhgeep.links.explain import explain
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.arguments import check_range

@@ -38,7 +38,8 @@ class ForecastWindow:
     def origins(self, most: int) -> list[int]:
         """Latest first, each a window or more before now."""
         room = self.now - self.length - self.first
-        gap = max(1, round(min(max(self.length / 2, room / 64), 0.75 * room / most) / self.grain)) * self.grain
+        spacing = min(max(self.length / 2, room / 64), 0.75 * room / most)
+        gap = max(1, round(spacing / self.grain)) * self.grain
         # A little early, so that uneven grains such as months fall on the right side.
         starts = [self.now - self.length - n * gap - self.grain // 2 for n in range(most)]
         return [start for start in starts if start > self.first] or [self.first + 1]

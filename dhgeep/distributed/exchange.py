@@ -8,7 +8,7 @@ from dhgeep.distributed.group import Group
 
 
 class RowExchange:
-    """In a group of one every row is at hand."""
+    """Between the ranks of a group. In a group of one, every row is at hand."""
 
     def __init__(self, rows: Tensor) -> None:
         self.local = rows  # the distinct rows of this rank's shard that any rank asked for
@@ -26,7 +26,8 @@ class AllToAllExchange(RowExchange):
         bounds, ones = group.bounds(table_rows), [1] * group.size
         wanted = torch.searchsorted(rows, rows.new_tensor(bounds)).diff()
         self.group, self.length = group, len(rows)
-        self.wanted, self.offered = wanted.tolist(), group.all_to_all(wanted, ones, ones).tolist()
+        self.wanted = wanted.tolist()
+        self.offered = group.all_to_all(wanted, ones, ones).tolist()
         asked = group.all_to_all(rows[: sum(self.wanted)], self.wanted, self.offered) - bounds[group.rank]
         self.local, self.places = asked.unique(return_inverse=True)
 

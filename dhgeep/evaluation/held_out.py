@@ -64,9 +64,11 @@ class HeldOutLinks:
             truth = future.of(starters[part])
             known, partners = takes_step.take(src_numbers[starters[part]], mode="clip"), np.diff(truth.indptr)
             self.links += truth.nnz
-            self.unseen_links += int((np.repeat(~known, partners) | (dst_numbers[truth.indices] >= self.width)).sum())
-            chosen.append(starters[part][known & (partners >= min_partners)])
-            truths.append(truth[known & (partners >= min_partners)])
+            is_unseen = np.repeat(~known, partners) | (dst_numbers[truth.indices] >= self.width)
+            self.unseen_links += int(is_unseen.sum())
+            is_asked = known & (partners >= min_partners)
+            chosen.append(starters[part][is_asked])
+            truths.append(truth[is_asked])
             if max_sources and sum(map(len, chosen)) >= max_sources:
                 break
         self.sources = src_numbers[np.concatenate(chosen)[:max_sources]]

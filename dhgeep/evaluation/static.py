@@ -21,8 +21,7 @@ from dhgeep.graph.partners import Partners
 from dhgeep.graph.schema import MetaPath, MetaPathLike, flipped, is_cyclic
 from dhgeep.graph.sparse import batches
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.io.rows import read_text_columns
-from dhgeep.io.tables import TableSource
+from dhgeep.io.tables import TableSource, read_text_columns
 from dhgeep.model import DHGEEP
 
 HIDDEN = 0.25

@@ -117,7 +117,9 @@ def _number(node_type: str, ends: list[_End], spelling: Spelling | None) -> pa.A
     renumbering = {}
     for key, (_, mask) in used.items():
         renumbering[key] = np.zeros(len(mask), np.int32)
-        renumbering[key][mask] = numbers[start : (start := start + int(mask.sum()))]
+        end = start + int(mask.sum())
+        renumbering[key][mask] = numbers[start:end]
+        start = end
     by_file = defaultdict(list)
     for (codes, values), table, file_starts in ends:
         codes[:] = renumbering[id(values)][codes]

@@ -3,7 +3,7 @@
 import logging
 import operator
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
@@ -21,7 +21,7 @@ from dhgeep.io.columns import Column, Columns, Reading, is_place
 from dhgeep.io.conditions import Comparison, compare, parse_condition
 from dhgeep.io.formats import Table
 from dhgeep.io.spelling import ROUNDED, without_point
-from dhgeep.io.tables import TableSource, open_table, place_of
+from dhgeep.io.tables import place_of
 from dhgeep.io.times import Earlier, read_later_times, read_times
 
 log = logging.getLogger("dhgeep")
@@ -271,16 +271,3 @@ class EventRows:
             with self._locating(self.places["relation"], rows):
                 raise RowError(0, f"the code {code!r} has no name; relation_names has {listed(named)}")
         return name
-
-
-def read_text_columns(source: TableSource, names: Sequence[str]) -> pd.DataFrame:
-    """A small table, such as one of labels or of pairs, as text. Blank rows are left out; a gap is an error."""
-    table = open_table(source, names, Columns(time=None))
-    columns = [Coded.of(column) for column in table.read([place_of(table, name) for name in names])]
-    frame = pd.DataFrame(
-        {n: c.values.take(c.codes).fill_null("").to_pandas() for n, c in zip(names, columns, strict=True)}
-    )
-    gaps = np.column_stack([frame[name] == "" for name in names])
-    for row, column in np.argwhere(gaps & ~gaps.all(1, keepdims=True))[:1]:
-        raise InputError(f"{table.where(row)}, column {names[column]!r}: the value is missing")
-    return frame[~gaps.any(1)].reset_index(drop=True)

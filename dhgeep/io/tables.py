@@ -10,11 +10,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from dhgeep.errors import EmptyError, InputError, listed
-from dhgeep.io.cells import as_text
+from dhgeep.io.cells import Coded, as_text
 from dhgeep.io.columns import Column, Columns, places_of
 from dhgeep.io.delimited import Delimited
 from dhgeep.io.formats import ArrowFrame, JsonLines, PandasFrame, Parquet, Sheet, Table, open_arrow
@@ -81,6 +82,19 @@ def read_lines(path: Path) -> list[str]:
     """The lines of a list of ids, without the blank ones."""
     with _reading(path):
         return [line for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
+
+
+def read_text_columns(source: TableSource, names: Sequence[str]) -> pd.DataFrame:
+    """A small table, such as one of labels or of pairs, as text. Blank rows are left out; a gap is an error."""
+    table = open_table(source, names, Columns(time=None))
+    columns = [Coded.of(column) for column in table.read([place_of(table, name) for name in names])]
+    frame = pd.DataFrame(
+        {n: c.values.take(c.codes).fill_null("").to_pandas() for n, c in zip(names, columns, strict=True)}
+    )
+    gaps = np.column_stack([frame[name] == "" for name in names])
+    for row, column in np.argwhere(gaps & ~gaps.all(1, keepdims=True))[:1]:
+        raise InputError(f"{table.where(row)}, column {names[column]!r}: the value is missing")
+    return frame[~gaps.any(1)].reset_index(drop=True)
 
 
 def _open_file(path: Path, expected: Sequence[Column], options: Columns) -> Table:

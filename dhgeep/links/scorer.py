@@ -62,7 +62,8 @@ class ForecasterScorer:
         log_shares = log_shares.where(torch.from_numpy(allowed).to(log_shares.device), -torch.inf)
         missing = np.minimum(k, excluded.shape[1] - np.diff(excluded.indptr)) - allowed.sum(1)
         if len(short := np.flatnonzero(missing > 0)):  # the next most popular make up the number
-            by_popularity, more = self.evidence.by_popularity.cpu().numpy(), np.full((len(sources), missing.max()), -1)
+            by_popularity = self.evidence.by_popularity.cpu().numpy()
+            more = np.full((len(sources), missing.max()), -1)
             for row in short:
                 taken = np.concatenate(
                     [on_host[row], excluded.indices[excluded.indptr[row] : excluded.indptr[row + 1]]]

@@ -37,7 +37,8 @@ def learn(network: Forecaster, examples: Examples, seed: int, on_step: Callable[
     # A source with many links counts for more, though not in proportion.
     weights = examples.links.rsqrt() / examples.links.sqrt().mean()
     labels, offsets = examples.linked * examples.sample_weight, _log(examples.sample_weight)
-    sees = (_fold(examples.node) != torch.arange(MEMBERS, device=device)[:, None]) * weights
+    is_in_training_folds = _fold(examples.node) != torch.arange(MEMBERS, device=device)[:, None]
+    member_weights = is_in_training_folds * weights
     outside = 1 - (labels.sum(1) / examples.links).clamp(max=1)
     optimiser = DenseAdam(network)
     for step, rows in enumerate(order.split(BATCH)[:steps]):
@@ -47,10 +48,11 @@ def learn(network: Forecaster, examples: Examples, seed: int, on_step: Callable[
             members, rest = network.members(pair, examples.source[rows])
             members = members.contiguous()
             log_shares = members - (members + offsets[rows]).logsumexp(2, keepdim=True)
-            choice = -((log_shares * labels[rows]).sum(2) * sees[:, rows]).mean()
+            choice = -((log_shares * labels[rows]).sum(2) * member_weights[:, rows]).mean()
             loss = choice + binary_cross_entropy_with_logits(rest, outside[rows])
         grads = torch.autograd.grad(loss, optimiser.parameters)
-        optimiser.step(flattened(grads), RATE * min((step + 1) / 20, 1 - step / steps), step + 1, WEIGHT_DECAY)
+        rate = RATE * min((step + 1) / 20, 1 - step / steps)  # a linear warm-up, then a linear decay
+        optimiser.step(flattened(grads), rate, step + 1, WEIGHT_DECAY)
         on_step((step + 1) / steps)
     return _set_blend(network, judged)
 

@@ -90,7 +90,8 @@ class Fit:
         """An embedding is evidence only for links that it was not trained on, so training pauses at origins."""
         ticks = self.graph.ticks()
         earliest = cut_at_share(ticks, EARLIEST_STAGE)
-        cuts = sorted({o for o in origins if earliest is None or o >= earliest} or {max(origins)}) if origins else []
+        late_enough = {origin for origin in origins if earliest is None or origin >= earliest}
+        cuts = sorted(late_enough) or sorted(origins)[-1:]
         if cuts:
             cuts = [cuts[i] for i in np.unique(np.linspace(0, len(cuts) - 1, MOST_STAGES).round().astype(int))]
             later = ticks[ticks >= cuts[0]]
@@ -146,5 +147,14 @@ class Fit:
         weights = {n: self.group.gather(w, self.graph.num_nodes) if n in SHARDED else w for n, w in weights.items()}
         if not weights or not self.group.leads:
             return None
-        learned = weights, self.schedule.curve, self.trained, self.has_own_intensity
-        return Fitted(self.settings, self.graph, self.metapaths, self.targets, self.axis, *learned)
+        return Fitted(
+            settings=self.settings,
+            graph=self.graph,
+            metapaths=self.metapaths,
+            targets=self.targets,
+            axis=self.axis,
+            weights=weights,
+            curve=self.schedule.curve,
+            forecasters=self.trained,
+            has_own_intensity=self.has_own_intensity,
+        )
