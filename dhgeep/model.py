@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import pathlib
 import threading
 from collections.abc import Iterator, Sequence
@@ -21,7 +20,7 @@ from dhgeep.graph.schema import MetaPath, MetaPathLike
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Time
 from dhgeep.io.cells import Ids, ids_as_text
-from dhgeep.io.tables import TableSource, read_text_columns
+from dhgeep.io.tables import File, TableSource, read_text_columns
 from dhgeep.links.explain import explain
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.arguments import check_range
@@ -37,7 +36,6 @@ from dhgeep.storage.export import export
 if TYPE_CHECKING:
     from dhgeep.activity.forecast import ActivityForecast
 
-File = str | os.PathLike[str]
 
 MOST_ROWS = 200_000_000
 

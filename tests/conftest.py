@@ -1,3 +1,4 @@
+import shutil
 from collections import namedtuple
 
 import hypothesis
@@ -72,3 +73,9 @@ def shop_folder(tmp_path_factory):
 @pytest.fixture
 def shop_model(shop_folder):
     return dhgeep.DHGEEP.load(shop_folder, device="cpu")
+
+
+@pytest.fixture
+def folder(shop_folder, tmp_path):
+    """A copy of the shop's model, which a test may change."""
+    return shutil.copytree(shop_folder, tmp_path / "model")

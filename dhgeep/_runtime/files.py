@@ -55,13 +55,11 @@ def descriptor_of(path: Path) -> int | None:
 def check_writable(path: Path, *inputs: Path | None) -> None:
     """`inputs` are files that are read, and models' folders, whose own files must not be replaced."""
     check_reachable(path)
-    for source in filter(None, inputs):
-        if (
-            path.exists()
-            and source.exists()
-            and source.resolve()
-            in (path.resolve(), path.resolve().parent if is_data_file(path) or path.name == MANIFEST else None)
-        ):
+    if path.exists():
+        replaced = {path.resolve()}
+        if is_data_file(path) or path.name == MANIFEST:
+            replaced.add(path.resolve().parent)
+        if any(source and source.exists() and source.resolve() in replaced for source in inputs):
             raise InputError(f"cannot write {path}: it is one of the inputs")
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")

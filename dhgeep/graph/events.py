@@ -23,7 +23,7 @@ from dhgeep.io.columns import Columns, Reading, Spelling, spelling_of
 from dhgeep.io.readings import identify, open_reading, settled
 from dhgeep.io.rows import EventRows, Held
 from dhgeep.io.spelling import unify_ids, unify_names
-from dhgeep.io.tables import TableSource, in_memory
+from dhgeep.io.tables import TableSource
 
 log = logging.getLogger("dhgeep")
 
@@ -64,7 +64,7 @@ def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None
     """Nodes are numbered in the order of their ids, so the order of rows and files changes nothing."""
     readings, parts = [], []
     for (source, columns), identity in zip(tables, identify([source for source, _ in tables]), strict=True):
-        table, reading = open_reading(in_memory(source), columns, *identity)
+        table, reading = open_reading(source, columns, *identity)
         parts.append(EventRows(table, reading, held))
         readings.append(settled(reading, parts[-1]))
     clock = reduce(Clock.covering, [part.clock for part in parts if part.clock] or [Clock()])
@@ -133,8 +133,9 @@ def _number(node_type: str, ends: list[_End], spelling: Spelling | None) -> pa.A
     if len(ids) == len(spelled):
         return ids
     order = pc.sort_indices(ids).to_numpy()
+    numbers = _places_in(order)[nodes]
     for (codes, _), _, _ in ends:
-        codes[:] = _places_in(order)[nodes][codes]
+        codes[:] = numbers[codes]
     return ids.take(order)
 
 

@@ -7,7 +7,6 @@ from functools import reduce
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events, join
@@ -18,7 +17,7 @@ from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import Clock
 from dhgeep.io.columns import Reading, Spelling, spelling_of
 from dhgeep.io.readings import layout_of
-from dhgeep.io.spelling import unify_ids, unify_names
+from dhgeep.io.spelling import places_among, unify_ids, unify_names
 
 log = logging.getLogger("dhgeep")
 
@@ -28,7 +27,7 @@ def extended(graph: TemporalGraph, *later: TemporalGraph, overlap: bool | None =
 
     By default that is so where the rows show an overlap, and they are refused where they leave doubt.
     """
-    clock = reduce(Clock.covering, [own.clock for own in (graph, *later) if len(own.ticks())] or [graph.clock])
+    clock = reduce(Clock.covering, [own.clock for own in (graph, *later) if _has_times(own)] or [graph.clock])
     spelling = spelling_of(reading for own in (*later, graph) for reading in own.readings)
     held = [*graph.schema.relations, *graph.schema.reverses]
     types = unify_names("node type", [list(own.ids) for own in later], spelling, list(graph.ids))
@@ -50,6 +49,10 @@ def extended(graph: TemporalGraph, *later: TemporalGraph, overlap: bool | None =
     return TemporalGraph(Events(ids, edges, clock, _readings(graph, later), reverses), graph.named_metapaths)
 
 
+def _has_times(graph: TemporalGraph) -> bool:
+    return any(edges.time is not None and len(edges) for edges in graph.edges.values())
+
+
 def _converted(edges: Edges, own: Clock, covering: Clock) -> Edges:
     return edges if edges.time is None else edges.with_time(covering.convert(edges.time, own))
 
@@ -62,8 +65,7 @@ def _spelled_out(graph: TemporalGraph) -> dict[Relation, Edges]:
 def _add_ids(ids: dict[str, pa.Array], node_type: str, more: pa.Array, spelling: Spelling | None) -> np.ndarray:
     """Appends those that are new, and returns the number of each."""
     held = ids.setdefault(node_type, more[:0])
-    places = np.flatnonzero(pc.is_in(held, more))
-    found = np.append(places, -1)[pc.index_in(more, held.take(places)).fill_null(-1).to_numpy()]
+    found = places_among(held, more)
     if (is_new := found < 0).any():
         found[is_new] = len(held) + np.arange(is_new.sum())
         spelled = pa.concat_arrays([held, more.filter(is_new)])

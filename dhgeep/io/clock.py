@@ -17,7 +17,7 @@ LIMIT = 2**62  # ticks stay below it, so that any two can be subtracted
 Unit = Literal["number", "year", "s", "ms", "us", "ns"]
 
 DIGITS_OF_A_SECOND: dict[Unit, int] = {"s": 0, "ms": 3, "us": 6, "ns": 9}
-_SECONDS = {"y": 31_557_600, "w": 604_800, "d": 86_400, "h": 3600, "min": 60, "s": 1}
+SECONDS_IN = {"y": 31_557_600, "w": 604_800, "d": 86_400, "h": 3600, "min": 60, "s": 1}
 ISO = "iso"
 
 
@@ -98,7 +98,7 @@ class Clock:
     @property
     def _ticks_a_second(self) -> Decimal | None:
         if self.unit == "year":
-            return Decimal(10**self.decimals) / _SECONDS["y"]
+            return Decimal(10**self.decimals) / SECONDS_IN["y"]
         digits = DIGITS_OF_A_SECOND.get(self.unit)
         return None if digits is None else Decimal(10 ** (digits + self.decimals))
 
@@ -114,7 +114,7 @@ class Clock:
         elif self._ticks_a_second is None:
             raise InputError(f"the data's times have no known unit: give {length!r} as a bare number")
         else:
-            ticks = Decimal(match[1]) * _SECONDS[match[2]] * self._ticks_a_second
+            ticks = Decimal(match[1]) * SECONDS_IN[match[2]] * self._ticks_a_second
         if ticks >= LIMIT:
             raise InputError(f"the length of time {length!r} is beyond what the data's times can express")
         return float(ticks)
@@ -129,13 +129,13 @@ class Clock:
         if self._ticks_a_second is None or self.unit == "year":
             return str(ticks / 10**self.decimals)
         seconds = ticks / float(self._ticks_a_second)
-        name = next((name for name in ("d", "h") if seconds >= 2 * _SECONDS[name]), None)
-        return f"{round(seconds / _SECONDS[name])}{name}" if name else f"{seconds}s"
+        name = next((name for name in ("d", "h") if seconds >= 2 * SECONDS_IN[name]), None)
+        return f"{round(seconds / SECONDS_IN[name])}{name}" if name else f"{seconds}s"
 
     def show_duration(self, ticks: float) -> str:
         """A length of time for people, such as `3.5 d`."""
         if self._ticks_a_second is None or self.unit == "year":
             return f"{ticks / 10**self.decimals:.3g}" + (" y" if self.unit == "year" else "")
         seconds = ticks / float(self._ticks_a_second)
-        name = next((name for name, size in _SECONDS.items() if seconds >= size and name != "w"), "s")
-        return f"{seconds / _SECONDS[name]:.3g} {name}"
+        name = next((name for name, size in SECONDS_IN.items() if seconds >= size and name != "w"), "s")
+        return f"{seconds / SECONDS_IN[name]:.3g} {name}"

@@ -15,6 +15,7 @@ from dhgeep.io.bounds import to_tick
 from dhgeep.io.cells import TEXT, Coded, matches
 from dhgeep.io.clock import Clock
 from dhgeep.io.dates import ISO_START, fitting_patterns, read_pattern
+from dhgeep.io.numbers import NUMBER
 from dhgeep.io.spelling import without_point
 
 _OPERATORS = {
@@ -32,7 +33,6 @@ _COMPARISON = re.compile(
     r"(?:\s*\Z|(?P<joint>\s+(?:and|or)\s+|\s*(?<![&|])(?:&&?|\|\|?)\s*)(?=[^<>=]+[<>=]))",
     re.I,
 )
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _DECIMAL = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]\d+)?$"  # but 1E5 may be a code
 _DATE = r"^\d{4}-\d\d-\d\d|^\d\d?[/.-]\d\d?[/.-]\d{4}"
 _SORTS_AS_TEXT = r"^0000[^0.,]|^00:00|^[A-Za-z]+0+$"  # with 0 for each digit: 2024-02, 12:00 and B3, but not 4.5
@@ -167,13 +167,13 @@ def _check_absent(comparison: Comparison, values: pa.Array) -> None:
         raise InputError(f"cannot apply {comparison}: the column writes it {alike[0].as_py()!r}; {remedy}")
     if re.search(r"\s(and|or)\s|[,|]", wanted, re.I):
         raise InputError(f"cannot apply {comparison}: no cell is {wanted!r}; name the column in each part, or {remedy}")
-    if not re.match(_NUMBER, wanted) and matches(values, _NUMBER).all():
+    if not re.match(NUMBER, wanted) and matches(values, NUMBER).all():
         raise InputError(f"cannot apply {comparison}: the column holds numbers, and {wanted!r} is none; {remedy}")
 
 
 def _ordered(comparison: Comparison, values: pa.Array, read_times: ReadTimes, is_first: bool) -> np.ndarray:
-    wanted, numeric = comparison.value, matches(values, _NUMBER)
-    if re.match(_NUMBER, wanted):
+    wanted, numeric = comparison.value, matches(values, NUMBER)
+    if re.match(NUMBER, wanted):
         if not numeric.all():
             raise _not_a_number(comparison, values, ~numeric)
         return _compare_numbers(comparison, values)

@@ -10,6 +10,7 @@ from dhgeep.errors import RowError
 from dhgeep.io.clock import LIMIT, Clock
 
 MAX_DECIMALS = 18
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 def read_numbers(values: pa.Array) -> tuple[np.ndarray, int]:

@@ -247,9 +247,8 @@ def _words_of(source: TableSource, depth: int) -> set[str]:
 def _evidence(words: set[str], reading: Reading, shared: frozenset[str] = frozenset()) -> set[str]:
     """The words by which a name points to a reading: all that set its file apart, or those of its relation."""
     own, relation = _words(*PurePath(reading.file or "").parts), _words(reading.relation or "")
-    if (own - shared or own) <= words and own:
-        return (own | relation) & words
-    return (own | relation) & words if relation and relation <= words else set()
+    is_named = any(marks and marks <= words for marks in (own - shared or own, relation))
+    return (own | relation) & words if is_named else set()
 
 
 def _named_by(source: TableSource, inputs: Sequence[Input]) -> Input | None:

@@ -154,13 +154,15 @@ class EventRows:
                 for comparison in all_of:
                     place = place_of(self.table, comparison.column)
                     self._check_is_value(comparison, cells[place])
-                    coded = (
-                        self._coded(roles.get(place, ""), cells[place]) if place in roles else Coded.of(cells[place])
-                    )
+                    role = roles.get(place)
+                    if role in self.parts:
+                        coded = self.parts[role]
+                    else:
+                        coded = self._coded(role, cells[place]) if role else Coded.of(cells[place])
                     unused = self._gaps(coded.values) | (np.bincount(coded.codes[rows], None, len(coded.values)) == 0)
                     with self._locating(place):
-                        read = self._times if roles.get(place) == "time" else self._other_times
-                        met = compare(comparison, coded, unused, roles.get(place), read, self.held is None)
+                        read = self._times if role == "time" else self._other_times
+                        met = compare(comparison, coded, unused, role, read, self.held is None)
                     missing[place] = unused[coded.codes]
                     holds, may_hold = holds & met & ~missing[place], may_hold & (met | missing[place])
                 surely, perhaps = surely | holds, perhaps | may_hold

@@ -51,6 +51,12 @@ def _key(ids: pa.Array, spelling: Spelling | None) -> pa.Array:
     return _KEYS[spelling](trimmed(ids))  # a saved model may hold padded ids
 
 
+def places_among(held: pa.Array, asked: pa.Array) -> np.ndarray:
+    """-1 for one that is not held. The few that are asked for are hashed, not the many that are held."""
+    places = np.flatnonzero(pc.is_in(held, asked))
+    return np.append(places, -1)[pc.index_in(asked, held.take(places)).fill_null(-1).to_numpy()]
+
+
 class IdIndex:
     """Finds the places of one type's ids."""
 
@@ -70,10 +76,7 @@ class IdIndex:
         found = self._exact.get_indexer(pd.Index(text, dtype=object))
         if len(lost := np.flatnonzero(found < 0)):
             keys = _key(pa.array([text[i] for i in lost.tolist()], TEXT), self.spelling)
-            # The few that are asked for are hashed, not the many that are held.
-            places = np.flatnonzero(pc.is_in(self._keys, keys))
-            among = pc.index_in(keys, self._keys.take(places)).fill_null(-1).to_numpy()
-            found[lost] = np.append(places, -1)[among]
+            found[lost] = places_among(self._keys, keys)
         return found
 
 

@@ -12,17 +12,16 @@ import pyarrow.compute as pc
 
 from dhgeep.errors import InputError, RowError
 from dhgeep.io.cells import as_text, is_text, plain_column, trimmed
-from dhgeep.io.clock import DIGITS_OF_A_SECOND, ISO, Clock, Unit
+from dhgeep.io.clock import DIGITS_OF_A_SECOND, ISO, SECONDS_IN, Clock, Unit
 from dhgeep.io.dates import ISO_START, read_iso, read_moments, read_pattern
-from dhgeep.io.numbers import fewest_decimals, read_numbers
+from dhgeep.io.numbers import NUMBER, fewest_decimals, read_numbers
 from dhgeep.io.zones import Zone
 
 COMPACT = ("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m")  # dates that look like numbers
 UNIX_SECONDS = (3e8, 5e9)  # 1979 to 2128
-FIRST_COMPACT_HOUR, A_YEAR = 1900_01_01_00, 31_557_600  # the former is a Unix time in 2030
+FIRST_COMPACT_HOUR = 1900_01_01_00  # also a Unix time in 2030
 FAR = 30  # later times that are this many times larger or smaller than the earlier ones are in another unit
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.I)
 _FIELDS = {"m": (1, 12), "d": (1, 31), "H": (0, 23), "M": (0, 59), "S": (0, 59)}
 
 
@@ -109,7 +108,7 @@ def _tidy(values: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _is_numeric(values: pa.ChunkedArray) -> bool:
-    return not is_text(values.type) or len(values) == 0 or bool(_NUMBER.fullmatch(values[0].as_py()))
+    return not is_text(values.type) or len(values) == 0 or bool(re.fullmatch(NUMBER, values[0].as_py()))
 
 
 def _read(values: pa.ChunkedArray, time_format: str | None, compact: Collection[str]) -> tuple[np.ndarray, Clock]:
@@ -170,7 +169,7 @@ def _check_one_unit(ticks: np.ndarray, clock: Clock, earlier_second: float = -np
     """
     if clock == Clock("s") and (is_late := ticks >= FIRST_COMPACT_HOUR).any():
         before = max(earlier_second, ticks[~is_late].max(initial=0))
-        if 0 < before < ticks[is_late].min() - A_YEAR and _are_compact_dates(ticks[is_late], "%Y%m%d%H"):
+        if 0 < before < ticks[is_late].min() - SECONDS_IN["y"] and _are_compact_dates(ticks[is_late], "%Y%m%d%H"):
             row = int(is_late.argmax())
             remedy = "write all in one way, or say which with --time-format s or %Y%m%d%H"
             raise RowError(row, f"the time {ticks[row]} looks like a date and an hour, and others like Unix s", remedy)

@@ -14,11 +14,6 @@ from dhgeep import DHGEEP, DhgeepError, InputError, TemporalGraph
 FORMAT_1 = Path(__file__).parent / "format-1"
 
 
-@pytest.fixture
-def folder(shop_folder, tmp_path):
-    return Path(shutil.copytree(shop_folder, tmp_path / "model"))
-
-
 def test_a_new_process_without_a_gpu_has_the_same_scores_and_can_update(shop_model, tmp_path):
     shop_model.save(tmp_path / "m")
     script = """

@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -16,11 +15,6 @@ from helpers import QUICK, python, shop
 import dhgeep.model
 from dhgeep import DHGEEP, DhgeepError
 from dhgeep.cli import run
-
-
-@pytest.fixture
-def folder(shop_folder, tmp_path):
-    return Path(shutil.copytree(shop_folder, tmp_path / "model"))
 
 
 def event(user):
