@@ -5,13 +5,14 @@
 namespace dhgeep {
 
 void bind_count(py::module_&);
+void bind_evidence(py::module_&);
 void bind_history(py::module_&);
 void bind_index(py::module_&);
 void bind_influence(py::module_&);
 void bind_nearest(py::module_&);
 void bind_negatives(py::module_&);
-void bind_reach(py::module_&);
 void bind_rows(py::module_&);
+void bind_timeline(py::module_&);
 void bind_walk(py::module_&);
 
 PYBIND11_MODULE(_C, module) {
@@ -32,12 +33,13 @@ PYBIND11_MODULE(_C, module) {
     return Launch{threads, gpu, stream};
   }));
   bind_index(module);
+  bind_timeline(module);
   bind_count(module);
+  bind_evidence(module);
   bind_history(module);
   bind_influence(module);
   bind_nearest(module);
   bind_negatives(module);
-  bind_reach(module);
   bind_rows(module);
   bind_walk(module);
 }

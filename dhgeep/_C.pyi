@@ -1,5 +1,7 @@
 """The extension. Each op's header in csrc/ gives its contract and shapes."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
 CUDA_VERSION: str | None
@@ -96,26 +98,49 @@ def adam_rows(
 def localise(launch: Launch, arrays: list[Tensor], nodes: int, rows: Tensor, /) -> int: ...
 def affinities(launch: Launch, queries: Tensor, table: Tensor, rows: Tensor, out: Tensor, /) -> None: ...
 def top_columns(launch: Launch, scores: Tensor, columns: Tensor, /) -> None: ...
-def event_weights(
-    launch: Launch, times: Tensor, before: int, now: int, half_lives: list[float], out: Tensor, /
+
+class Timeline:
+    def __init__(
+        self,
+        node_rows: Tensor,
+        rows: Tensor,
+        ties: Tensor,
+        row_sums: Tensor,
+        details: Tensor,
+        moments: Tensor,
+        half_lives: Sequence[float],
+        /,
+    ) -> None: ...
+
+ArcEdges = tuple[Tensor, Tensor, Tensor | None, int, int]
+
+def count_rows(launch: Launch, arcs: list[ArcEdges], counts: Tensor, /) -> None: ...
+def build_timeline(
+    launch: Launch, arcs: list[ArcEdges], node_starts: Tensor, salts: Tensor, timeline: Timeline, /
 ) -> None: ...
-def build_ties(
-    launch: Launch, index: Index, ties: tuple[Tensor, ...], arc: int, before: int, now: int, half_lives: list[float], /
-) -> None: ...
-def reach_scratch(budget: int, frontier: int, depth: int, paths: int, pool: int, /) -> int: ...
-def reach(
+def build_boards(
     launch: Launch,
-    index: Index,
-    ties: tuple[Tensor, ...],
-    trie: Tensor,
-    depth: int,
-    budget: int,
-    frontier: int,
-    repeats: int,
-    sources: Tensor,
-    given: Tensor,
-    scratch: Tensor,
-    candidates: Tensor,
-    mass: Tensor,
+    nodes: Tensor,
+    times: Tensor,
+    ends: Tensor,
+    salts: Tensor,
+    half_lives: Sequence[float],
+    boards: Tensor,
     /,
 ) -> None: ...
+def window(
+    launch: Launch, timeline: Timeline, nodes: Tensor, arcs: Tensor, after: Tensor, before: Tensor, spans: Tensor, /
+) -> None: ...
+def evidence_scratch(sizes: Sequence[int], board_width: int, /) -> int: ...
+def evidence(
+    launch: Launch,
+    timeline: Timeline,
+    tables: tuple[Tensor, ...],
+    sizes: Sequence[int],
+    queries: tuple[Tensor, ...],
+    given: Tensor,
+    scratch: Tensor,
+    outputs: tuple[Tensor, ...],
+    /,
+) -> None: ...
+def compress(launch: Launch, scales: Tensor, values: Tensor, /) -> None: ...

@@ -16,12 +16,15 @@ from dhgeep._runtime.devices import choose_device
 from dhgeep.distributed.group import ALONE, Group
 from dhgeep.embedding.schedule import Observer, Validation
 from dhgeep.errors import DhgeepError, DivergenceError, EmptyError, InputError, listed
+from dhgeep.graph.merge import followed_by
 from dhgeep.graph.schema import MetaPath, MetaPathLike
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Time
 from dhgeep.io.cells import Ids, ids_as_text
 from dhgeep.io.tables import File, TableSource, read_text_columns
 from dhgeep.links.explain import explain
+from dhgeep.links.later import LaterEvents
+from dhgeep.links.replay import Replay
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.arguments import check_range
 from dhgeep.pipeline.fitted import Fitted
@@ -38,6 +41,20 @@ if TYPE_CHECKING:
 
 
 MOST_ROWS = 200_000_000
+
+
+def _read_later(
+    graph: TemporalGraph, events: TableSource | TemporalGraph, overlap: bool | None, columns: dict[str, Any]
+) -> list[TemporalGraph]:
+    if isinstance(events, TemporalGraph) and columns:
+        raise InputError(f"a TemporalGraph has been read already, so {listed(columns)} cannot be given")
+    later = []
+    for source in events if isinstance(events, list | tuple) else [events]:
+        with suppress(EmptyError):
+            if not isinstance(source, TemporalGraph):
+                source = TemporalGraph.like(graph, source, overlap=overlap, **columns)
+            later.append(source)
+    return later
 
 
 class DHGEEP:
@@ -83,7 +100,9 @@ class DHGEEP:
         graph: TemporalGraph,
         targets: Sequence[MetaPathLike] | str = (),
         *,
+        all_targets: bool = False,
         metapaths: Sequence[MetaPathLike] | str = (),
+        valid: TemporalGraph | None = None,
         forecaster: bool = True,
         validate: Validation | None = None,
         intensity: HawkesIntensity | None = None,
@@ -93,9 +112,12 @@ class DHGEEP:
         group: Group = ALONE,
         progress: Observer = lambda progress: None,
     ) -> DHGEEP:
-        """Trains the embeddings, and unless `forecaster` is False a forecaster for each of the `targets`.
+        """Trains the embeddings, and unless `forecaster` is False a forecaster for the `targets`, or with
+        `all_targets` for every timed relation in both directions.
 
-        `validate` replaces the figure that training stops on. `checkpoints` is a folder, written at the end of an
+        `valid` holds later events, which training stops on and then takes in; by default it uses the graph's latest.
+        `validate` replaces the figure that the embeddings stop on.
+        `checkpoints` is a folder, written at the end of an
         epoch every so many seconds. In a `group`, the leader ends up with the model.
 
         If training diverges or is interrupted, a model that was trained before stays as it was, and one that
@@ -105,10 +127,11 @@ class DHGEEP:
             raise InputError(f"fit takes a TemporalGraph, got {type(graph).__name__}: see its from_events and from_dgl")
         if resume and checkpoints is None:
             raise InputError("resume needs the folder of the checkpoints")
-        paths = graph.schema.paths
-        fit = Fit(
-            graph, self.settings, paths(metapaths), paths(targets), self.device, group, forecaster, validate, intensity
-        )
+        if all_targets and targets:
+            raise InputError("name the targets, or ask for all of them, but not both")
+        graph, valid_from = (graph, None) if valid is None else followed_by(graph, valid, "validation")
+        paths, asked = graph.schema.paths(metapaths), None if all_targets else graph.schema.paths(targets)
+        fit = Fit(graph, self.settings, paths, asked, self.device, group, forecaster, validate, intensity, valid_from)
         try:
             fit.run(progress, None if checkpoints is None else pathlib.Path(checkpoints), resume, checkpoint_every)
         except DivergenceError:
@@ -140,19 +163,36 @@ class DHGEEP:
         that repeat events of the model are left out where they show an overlap: `overlap` settles any doubt.
         A loaded model that was trained with an `intensity` of your own needs it again.
         """
-        if isinstance(events, TemporalGraph) and columns:
-            raise InputError(f"a TemporalGraph has been read already, so {listed(columns)} cannot be given")
         with self._updating:
-            later = []
-            for source in events if isinstance(events, list | tuple) else [events]:
-                with suppress(EmptyError):
-                    if not isinstance(source, TemporalGraph):
-                        source = TemporalGraph.like(self.graph, source, overlap=overlap, **columns)
-                    later.append(source)
+            later = _read_later(self.graph, events, overlap, columns)
             fitted = updated(self.fitted, later, overlap, intensity or self._intensity)
             self._intensity = intensity or self._intensity
             self._is_updated |= fitted is not self._fitted
             return self if fitted is self._fitted else self._adopt(fitted)
+
+    def replay(
+        self,
+        events: TableSource | TemporalGraph,
+        target: MetaPathLike | None = None,
+        *,
+        new_only: bool = False,
+        overlap: bool | None = None,
+        progress: Observer = lambda progress: None,
+        **columns: Any,
+    ) -> Replay:
+        """Predicts each later event from all before it, for one target or all of the model's, and changes nothing.
+
+        The events are read as by `update`. The result has `metrics`, `events` and `lists(top)`.
+        """
+        forecasts = self._caches().forecasts
+        fitted = forecasts.fitted
+        if target is not None or not fitted.targets:
+            targets = [self._path(target)]
+        else:
+            targets = [own for own in fitted.targets if fitted.serves(own)] or fitted.targets
+        asked = None if fitted.all_targets and target is None else targets
+        later = LaterEvents.of(fitted.graph, _read_later(fitted.graph, events, overlap, columns), asked, overlap)
+        return Replay(later, forecasts.ranker(later, targets, "next"), new_only, progress)
 
     @overload
     def embeddings(self) -> dict[str, Tensor]: ...
@@ -169,11 +209,14 @@ class DHGEEP:
     def _path(self, target: MetaPathLike | None) -> MetaPath:
         return self.graph.only_target(self.fitted.targets) if target is None else self.graph.schema.path(target)
 
-    def _predictor(self, target: MetaPathLike | None, at: Time | None = None) -> Predictor:
+    def _caches(self) -> Predictors:
         predictors = self._predictors
         if predictors is None or predictors.fitted is not self._fitted:
             predictors = self._predictors = Predictors(self.fitted)
-        return predictors.get(self._path(target), at)
+        return predictors
+
+    def _predictor(self, target: MetaPathLike | None, at: Time | None = None, next: bool = False) -> Predictor:
+        return self._caches().get(self._path(target), "next" if next else "period", at)
 
     def scorer(self, target: MetaPathLike, name: str = "forecaster") -> Scorer:
         """Scores by node numbers, for evaluation."""
@@ -202,6 +245,7 @@ class DHGEEP:
         new_only: bool = False,
         scorer: str = "forecaster",
         at: Time | None = None,
+        next: bool = False,
         candidates: Ids | None = None,
         horizon: float | str | None = None,
         unknown: str = "error",
@@ -209,10 +253,13 @@ class DHGEEP:
     ) -> Iterator[pd.DataFrame]:
         """As `predict`, in bounded memory. By default every node of the target's first type is a source.
 
+        With `next`, it ranks the partners of the source's next event instead of those of a period ahead.
         `horizon` adds the columns probability and median_wait. With `unknown="popular"`, a source that the model
         has not seen gets the popular choices, and the column basis says so.
         """
-        return self._predictor(target, at).rank(sources, top, new_only, scorer, candidates, horizon, unknown, group)
+        return self._predictor(target, at, next).rank(
+            sources, top, new_only, scorer, candidates, horizon, unknown, group
+        )
 
     def score(
         self,
@@ -221,11 +268,12 @@ class DHGEEP:
         *,
         scorer: str = "forecaster",
         at: Time | None = None,
+        next: bool = False,
         horizon: float | str | None = None,
     ) -> pd.DataFrame:
         """The score of each row of a table with the columns src and dst, in its order."""
         ids = read_text_columns(pairs, ["src", "dst"])
-        return self._predictor(target, at).score(ids.src, ids.dst, scorer, horizon)
+        return self._predictor(target, at, next).score(ids.src, ids.dst, scorer, horizon)
 
     def explain(
         self,
@@ -235,9 +283,10 @@ class DHGEEP:
         *,
         top: int = 5,
         at: Time | None = None,
+        next: bool = False,
     ) -> pd.DataFrame:
         """The past paths from `src` to `dst` that the forecaster's score rests on, with its `fall` without each."""
-        predictor = self._predictor(target, at)
+        predictor = self._predictor(target, at, next)
         (source,) = self.graph.numbers(predictor.src_type, src)
         (candidate,) = self.graph.numbers(predictor.dst_type, dst)
         return explain(predictor.forecaster, predictor.graph, source, candidate, check_range("top", top, 1, 10_000))

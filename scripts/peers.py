@@ -7,7 +7,6 @@ Prints a row of precision@k. ALS and the heuristics are tuned on the last fifth 
 
 import argparse
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -129,8 +128,6 @@ def main():
     ).full_scoring
     model = dhgeep.DHGEEP().fit(history, [target])
     scorers |= {name: model.scorer(target, name).full_scoring for name in ("distance", "forecaster")}
-    late = dhgeep.DHGEEP.of(replace(model.fitted, forecasters={}))  # fits one when asked, without the embedding
-    scorers["forecaster without the embedding"] = late.scorer(target).full_scoring
     future = HeldOutLinks(graph, history, target, cut, min_partners=args.min_partners)
     print("| " + " | ".join(f"{name} {precision(future, score):.1f}" for name, score in scorers.items()) + " |")
 

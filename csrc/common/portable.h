@@ -65,4 +65,20 @@ HOST_DEVICE float fade(float x) {
 #endif
 }
 
+// log(x) for a finite x >= 1, within a millionth. It inlines and vectorises too.
+HOST_DEVICE float logarithm(float x) {
+#ifdef __CUDA_ARCH__
+  return __logf(x);
+#else
+  int32_t bits;
+  __builtin_memcpy(&bits, &x, sizeof bits);
+  const int32_t doublings = (bits - 0x3f3504f3) >> 23;  // leaves a rest between 1 / sqrt 2 and sqrt 2
+  bits -= doublings << 23;
+  float rest;
+  __builtin_memcpy(&rest, &bits, sizeof rest);
+  const float z = (rest - 1) / (rest + 1), square = z * z;
+  return doublings * 0.69314718f + z * (2 + square * (2 / 3.f + square * (2 / 5.f + square * (2 / 7.f))));
+#endif
+}
+
 }  // namespace dhgeep

@@ -47,6 +47,19 @@ struct Span {
   HOST_DEVICE int32_t size() const { return end - begin; }
 };
 
+// The part of a row of time-sorted entries that is history at `before`.
+template <class Timed>
+HOST_DEVICE Span past_of(const Timed* entries, Span row, int64_t before) {
+  int32_t end = row.begin;
+  for (int32_t left = row.size(); left > 0;) {
+    const int32_t half = left / 2;
+    const bool visible = is_past(entries[end + half].time, before);
+    end = visible ? end + half + 1 : end;
+    left = visible ? left - half - 1 : half;
+  }
+  return {row.begin, end};
+}
+
 struct Index {
   const Arc* arcs;
   const int32_t* row_starts;
@@ -75,17 +88,7 @@ struct Index {
       prefetch(entries + row.begin + row.size() / 4 * quarter + row.size() / 8);
   }
 
-  // The part of a row that is history at `before`.
-  HOST_DEVICE Span past(Span row, int64_t before) const {
-    int32_t end = row.begin;
-    for (int32_t left = row.size(); left > 0;) {
-      const int32_t half = left / 2;
-      const bool visible = is_past(entries[end + half].time, before);
-      end = visible ? end + half + 1 : end;
-      left = visible ? left - half - 1 : half;
-    }
-    return {row.begin, end};
-  }
+  HOST_DEVICE Span past(Span row, int64_t before) const { return past_of(entries, row, before); }
 };
 
 }  // namespace dhgeep

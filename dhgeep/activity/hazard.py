@@ -1,5 +1,7 @@
 """When a link will form: the source's rate times the candidate's share, corrected on past origins."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dhgeep.activity.shares import IDLE, NodeShares, sampled
@@ -7,7 +9,6 @@ from dhgeep.activity.trees import boosted
 from dhgeep.activity.window import ForecastWindow
 from dhgeep.graph.partners import Partners, target_times
 from dhgeep.graph.sparse import contains
-from dhgeep.links.evidence import Evidence
 from dhgeep.links.scorer import ForecasterScorer
 
 ORIGINS = 5
@@ -20,32 +21,28 @@ SOFTENING = 0.7  # the first guess flattens the shares, and the correction may o
 
 class LinkHazard:
     def __init__(self, forecast: ForecasterScorer, horizon: float) -> None:
-        graph, plan = forecast.evidence.graph, forecast.evidence.plan
-        times = target_times(graph, plan.target)
+        graph, target = forecast.graph, forecast.target
+        times = target_times(graph, target)
         self.clock, self.window = graph.clock, ForecastWindow.of(graph, times, horizon)
         window, rng = self.window, np.random.default_rng(0)
         self.ends = np.unique(np.maximum(1, (PIECES * window.length / window.grain).round())) * window.grain
         self.lengths = np.diff(self.ends, prepend=0) / window.length
 
         # Activity is counted along the target's first step, or if that is static, over all of the source's.
-        is_timed = graph.edges[plan.target[0].relation].time is not None
-        activity = NodeShares(graph, plan.target[0].start, window, plan.target[0] if is_timed else None)
+        is_timed = graph.edges[target[0].relation].time is not None
+        activity = NodeShares(graph, target[0].start, window, target[0] if is_timed else None)
         parts = []
         for number, origin in enumerate(window.origins(2 * ORIGINS)[::2]):
             shares, state = activity.at(origin)
             rates = self._rates(shares, activity.happened(origin, origin + window.length))
             if len(sources := sampled(shares, SOURCES_AN_ORIGIN, rng)[0]) == 0:
                 continue
-            # The embedding has been trained on what followed the origin, so it is left out.
-            evidence = Evidence(graph, plan, origin, origin + window.grain // 2, None, forecast.evidence.device)
-            candidates, log_shares, _ = (
-                t.cpu().numpy() for t in ForecasterScorer(evidence, forecast.network).pooled(sources)
-            )
+            candidates, log_shares, _ = (t.cpu().numpy() for t in replace(forecast, now=origin).pooled(sources))
             places = np.argsort(-log_shares, axis=1, kind="stable")[:, PLACES[candidates.shape[1] > PLACES]]
             candidates, log_shares = (np.take_along_axis(a, places, 1) for a in (candidates, log_shares))
             waiting = candidates >= 0
             for piece, end in enumerate(self.ends):
-                linked = contains(Partners(graph, plan.target, origin, origin + int(end)).of(sources), candidates)
+                linked = contains(Partners(graph, target, origin, origin + int(end)).of(sources), candidates)
                 own = sources[waiting.nonzero()[0]]
                 features, guess = self._inputs(np.exp(log_shares[waiting]), rates[own], state[own], piece)
                 parts.append((features, linked[waiting].astype(float), guess, np.full(len(own), RECENCY**number)))

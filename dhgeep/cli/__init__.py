@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import dhgeep
-from dhgeep.cli import evaluate, inspect, predict, train
+from dhgeep.cli import evaluate, inspect, predict, replay, train
 from dhgeep.cli.terminal import say_error, show_notices
 from dhgeep.errors import DhgeepError
 
@@ -38,6 +38,7 @@ for command in (
     predict.explain,
     predict.forecast,
     train.update,
+    replay.replay,
     evaluate.evaluate,
     evaluate.reproduce,
     predict.report,

@@ -17,7 +17,7 @@ from dhgeep.cli.options import (
     with_columns,
     with_settings,
 )
-from dhgeep.cli.terminal import print_table, progress_bar, wrap
+from dhgeep.cli.terminal import in_percent, print_table, progress_bar, wrap
 from dhgeep.errors import InputError
 from dhgeep.io.columns import FORMAT_OPTIONS
 
@@ -38,7 +38,9 @@ def evaluate(
     min_partners: Annotated[int | None, typer.Option(help="Only ask sources with this many later partners.")] = None,
     max_sources: Annotated[int | None, typer.Option(help="Ask a sample of sources.", show_default="5000")] = None,
     rolling: Annotated[bool, typer.Option("--rolling", help="Replay the test period: predict, then update.")] = False,
-    steps: Annotated[int, typer.Option(help="In how many steps --rolling replays it.")] = 5,
+    steps: Annotated[
+        int | None, typer.Option(help="In how many steps: by default 5, or with --test one for each time.")
+    ] = None,
     scorer: Annotated[list[str] | None, typer.Option(help="forecaster or distance; by default both.")] = None,
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="How many seeds to train with, from --seed on.")] = 1,
     valid: Annotated[
@@ -46,6 +48,9 @@ def evaluate(
     ] = None,
     test: Annotated[Path | None, typer.Option(help="A benchmark's test events.")] = None,
     test_negatives: Annotated[Path | None, typer.Option(help="A benchmark's negatives, as an event table.")] = None,
+    negatives_per: Annotated[
+        str | None, typer.Option(help="They list rivals for each event, or source; by default their lengths tell.")
+    ] = None,
     static: Annotated[bool, typer.Option("--static", help="Predict links hidden at random, not later ones.")] = False,
     labels: Annotated[Path | None, typer.Option(help="Classify nodes: a table of node_type, id and label.")] = None,
     json: Json = False,
@@ -57,12 +62,15 @@ def evaluate(
     settings: dict[str, Any],
 ) -> None:
     """Measure the model on held-out events, beside simple baselines."""
-    ranking = _given(scorers=scorer, rolling=steps if rolling else None)
+    usual_steps = "each" if test else 5
+    ranking = _given(scorers=scorer, rolling=(usual_steps if steps is None else steps) if rolling else None)
     split = _given(cut=cut, test_share=test_share, k=k, min_partners=min_partners, max_sources=max_sources)
     if sum(map(bool, (test, static, labels, split))) > 1 or (ranking and (static or labels)) or (cut and test_share):
         raise InputError("choose one protocol: --cut or --test-share with their options, --test, --static or --labels")
     if (valid or test_negatives) and not test:
         raise InputError("--valid and --test-negatives go with --test")
+    if negatives_per and not test_negatives:
+        raise InputError("--negatives-per goes with --test-negatives")
     if target and (test or labels):
         raise InputError("--test and --labels take no --target")
 
@@ -77,7 +85,9 @@ def evaluate(
             like, written = dhgeep.TemporalGraph.like, {n: v for n, v in columns.items() if n in FORMAT_OPTIONS}
             earlier, rivals = (like(graph, file, **written) if file else None for file in (valid, test_negatives))
             later = like(graph, test, **written)
-            result = dhgeep.evaluate_splits(graph, earlier, later, rivals, **ranking, **arguments)
+            result = dhgeep.evaluate_splits(
+                graph, earlier, later, rivals, negatives_per=negatives_per, **ranking, **arguments
+            )
         elif static:
             result = dhgeep.evaluate_links(graph, target or graph.only_target(targets), **arguments)
         else:
@@ -93,7 +103,7 @@ def _print_seeds(table: "pd.DataFrame", json: bool) -> None:
     if json:
         print(table.to_json(orient="records", indent=1))
     else:
-        print_table(table.apply(lambda column: 100 * column if column.dtype == float else column), "in percent")
+        print_table(in_percent(table), "in percent")
 
 
 def _print_evaluation(result: "Evaluation", json: bool) -> None:
@@ -105,7 +115,7 @@ def _print_evaluation(result: "Evaluation", json: bool) -> None:
         f"Trained on {facts['history_events']:,} events before {facts['cut']}; tested on {facts['test_events']:,}"
         + (f" in {facts['steps']} steps" if facts["steps"] > 1 else "")
         + f". {facts['unseen_share']:.0%} of the test links involve a node that training never saw. "
-        "Figures are in percent, give or take half of a 95% bootstrap interval."
+        "Figures are in percent, give or take half of a 95% interval."
     )
     for links, rows in result.table.groupby("links", sort=False):
         cells = rows.assign(cell=[f"{100 * r.value:.1f} ±{50 * (r.high - r.low):.1f}" for r in rows.itertuples()])

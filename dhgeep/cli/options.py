@@ -23,6 +23,10 @@ DataArgument = Annotated[
 Model = Annotated[Path, typer.Argument(help="A model's folder.")]
 Target = Annotated[str | None, typer.Option(help="The path to predict, such as writes/^writes, if there is a choice.")]
 At = Annotated[str | None, typer.Option(help="The time to predict from; by default just after the last event.")]
+Next = Annotated[
+    bool, typer.Option("--next", help="Ask about the source's very next event, instead of a period ahead.")
+]
+NewOnly = Annotated[bool, typer.Option("--new-only", help="Leave out each source's past partners.")]
 Metapaths = Annotated[
     list[str] | None, typer.Option(help="A meta-path to learn from; by default the data's or the schema's.")
 ]

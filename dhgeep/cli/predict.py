@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import dhgeep
-from dhgeep.cli.options import At, Device, Exact, Json, Model, Out, Target
+from dhgeep.cli.options import At, Device, Exact, Json, Model, NewOnly, Next, Out, Target
 from dhgeep.cli.terminal import print_table, say, show
 from dhgeep.errors import InputError
 
@@ -18,11 +18,12 @@ def predict(
     target: Target = None,
     sources: Annotated[Path | None, typer.Option(help="A file with one id a line; by default every node.")] = None,
     top: Annotated[int, typer.Option(help="How many candidates to list for each source.")] = 10,
-    new_only: Annotated[bool, typer.Option("--new-only", help="Leave out each source's past partners.")] = False,
+    new_only: NewOnly = False,
     scorer: Annotated[str, typer.Option(help="forecaster, or the paper's distance.")] = "forecaster",
     candidates: Annotated[Path | None, typer.Option(help="Rank only these: a file with one id a line.")] = None,
     pairs: Annotated[Path | None, typer.Option(help="Score these instead: a table of src and dst.")] = None,
     at: At = None,
+    next: Next = False,
     horizon: Annotated[str | None, typer.Option(help="Add the chance of each link within this, such as 7d.")] = None,
     unknown: Annotated[str, typer.Option(help="For a source never seen: error, or the popular choices.")] = "error",
     out: Out = None,
@@ -39,7 +40,7 @@ def predict(
     with launched(device) as group:
         group.on_leader(lambda: check_output(out, model, sources, candidates, pairs))
         loaded = dhgeep.DHGEEP.load(model, device=group.device)
-        options: dict[str, Any] = {"scorer": scorer, "at": at, "horizon": horizon}
+        options: dict[str, Any] = {"scorer": scorer, "at": at, "next": next, "horizon": horizon}
         if pairs:
             batches: Any = [loaded.score(target, pairs, **options)] if group.leads else []
         else:
@@ -60,16 +61,17 @@ def explain(
     target: Target = None,
     top: Annotated[int, typer.Option(help="How many paths to show.")] = 5,
     at: At = None,
+    next: Next = False,
     json: Json = False,
     device: Device = "auto",
 ) -> None:
     """Show the past paths behind a prediction."""
-    paths = dhgeep.DHGEEP.load(model, device=device).explain(src, dst, target, top=top, at=at)
+    paths = dhgeep.DHGEEP.load(model, device=device).explain(src, dst, target, top=top, at=at, next=next)
     score = paths.attrs["score"]
     if json:
         print(json_module.dumps({"src": src, "dst": dst, "score": score, "paths": paths.to_dict("records")}, indent=1))
     elif paths.empty:
-        show(f"{src} -> {dst} scores {score:.3g}. No past path joins them: that rests on their activity and distance.")
+        show(f"{src} -> {dst} scores {score:.3g}. No past path joins them: that rests on their activity.")
     else:
         shown = paths.assign(
             without=paths.without.map("{:.3g}".format), change=(-paths.fall / score).map("{:+.0%}".format)

@@ -112,6 +112,10 @@ def wrap(text: str) -> None:
     print(textwrap.fill(printable(text), min(100, shutil.get_terminal_size().columns)))
 
 
+def in_percent(frame: "pd.DataFrame") -> "pd.DataFrame":
+    return frame.apply(lambda column: 100 * column if column.dtype == float else column)
+
+
 def print_table(frame: "pd.DataFrame", title: str) -> None:
     """For people, on standard output. No cell is cut short or read as markup."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)

@@ -19,7 +19,7 @@ from dhgeep.cli.options import (
     with_settings,
 )
 from dhgeep.cli.terminal import progress_bar, say
-from dhgeep.errors import DivergenceError, InputError
+from dhgeep.errors import DivergenceError, InputError, listed
 
 if TYPE_CHECKING:
     from dhgeep.pipeline.fitted import Fitted
@@ -31,6 +31,9 @@ def train(
     data: DataArgument,
     out: Annotated[Path, typer.Option(help="The folder for the model.")] = Path("model"),
     target: Annotated[list[str] | None, typer.Option(help="A path to forecast, such as writes/^writes.")] = None,
+    all_targets: Annotated[
+        bool, typer.Option("--all-targets", help="Forecast every timed relation, in both directions.")
+    ] = False,
     metapath: Metapaths = None,
     until: Annotated[str | None, typer.Option(help="Leave out the events later than this time.")] = None,
     preset: Preset = None,
@@ -47,22 +50,32 @@ def train(
     from dhgeep.embedding.checkpoint import remove_checkpoints
     from dhgeep.storage.folder import CHECKPOINTS, check_destination, has_checkpoints, is_model, sole_writer
 
+    if target and all_targets:
+        raise InputError("give --target or --all-targets, but not both")
     started, resume = time.monotonic(), resume or was_restarted(out / CHECKPOINTS)
     with launched(device) as group:
         group.on_leader(lambda: check_destination(out, overwrite or resume))
         graph, targets, described = dhgeep.load_data(data, **columns)
         model = dhgeep.DHGEEP(**model_arguments(described, preset, group.device, settings))
         graph = graph if until is None else graph.until(until)
-        targets, metapaths = graph.schema.paths(target or targets), graph.schema.paths(metapath or ())
+        paths = [] if all_targets else graph.schema.paths(target or targets)
+        metapaths = graph.schema.paths(metapath or ())
         if resume and not overwrite and group.on_leader(lambda: is_model(out) and not has_checkpoints(out)):
-            if not dhgeep.DHGEEP.load(out, device="cpu").fitted.came_from(graph, model.settings, metapaths, targets):
+            fitted = dhgeep.DHGEEP.load(out, device="cpu").fitted
+            if not fitted.came_from(graph, model.settings, metapaths, None if all_targets else paths):
                 raise InputError(f"{out} holds a finished model of another run; replace it with --overwrite")
             say(f"{out} is finished: there is nothing to resume")
             return
         try:
             with progress_bar() as progress:
-                saving = {"checkpoints": out / CHECKPOINTS, "checkpoint_every": checkpoint_every, "resume": resume}
-                model.fit(graph, targets, metapaths=metapaths, group=group, progress=progress, **saving)  # type: ignore[arg-type]
+                saving: dict[str, Any] = {
+                    "checkpoints": out / CHECKPOINTS,
+                    "checkpoint_every": checkpoint_every,
+                    "resume": resume,
+                }
+                model.fit(
+                    graph, paths, all_targets=all_targets, metapaths=metapaths, group=group, progress=progress, **saving
+                )
         except (DivergenceError, KeyboardInterrupt) as error:
             if model.is_fitted and not is_model(out):
                 model.save(out, overwrite=True)
@@ -85,15 +98,22 @@ def train(
 
 
 def _summarise(fitted: "Fitted") -> None:
+    from dhgeep.links.plan import WORDS
+
     figures = [epoch.validation for epoch in fitted.curve if epoch.validation is not None]
     epochs = f"best at epoch {figures.index(max(figures)) + 1}" if figures else f"{len(fitted.curve)} epochs"
     say(f"embedded {fitted.graph.num_nodes:,} nodes from {fitted.graph.num_events:,} events ({epochs})")
-    for target, (_, _, quality) in fitted.forecasters.items():
-        outcome = "too few links to learn from, so a heuristic ranks"
-        if quality:
-            ours, theirs = quality["forecaster"], quality["heuristic"]
-            outcome = f"validation NDCG@10 {ours:.3f}, against {theirs:.3f} for the best heuristic"
-        say(f"{fitted.graph.schema.spell(target)}: {outcome}")
+    if fitted.forecaster is None:
+        return
+    names = listed(map(fitted.graph.schema.spell, fitted.forecaster.plan.targets), 3)
+    for look_ahead, head in fitted.forecaster.heads.items():
+        outcome = "too few links to hold any out" + ("" if head.blend.network_weight else "; a heuristic ranks")
+        if held_out := head.held_out:
+            outcome = (
+                f"held-out NDCG@10 {held_out['forecaster']:.3f}, against {held_out['heuristic']:.3f} for the best "
+                f"heuristic ({held_out['queries']:,.0f} queries)"
+            )
+        say(f"{'all targets' if fitted.all_targets else names}, {WORDS[look_ahead]}: {outcome}")
 
 
 @with_columns

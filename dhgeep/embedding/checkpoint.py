@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -36,37 +35,27 @@ class Checkpoints:
         # Said only inside a process group of the user's own, since torch 2.3 lacks the option.
         self._alone = {"no_dist": True} if self.group.size == 1 and torch.distributed.is_initialized() else {}
 
-    def start(self, resume: bool) -> dict[str, Tensor]:
-        """Restores the schedule if there is something to resume, and returns the `extra` that was saved with it."""
+    def start(self, resume: bool) -> None:
+        """Restores the schedule if there is something to resume."""
         run = self.group.on_leader(self._read_run) if resume else None
         if run is None or not run["curve"]:
             self.group.on_leader(lambda: self._commit(None))
-            return {}
+            return
         self.schedule.best_weights = {name: torch.empty_like(weight) for name, weight in self.trainer.weights().items()}
         with self._library("read") as library:
             library.load(self._state(), checkpoint_id=self.folder / run["latest"], **self._alone)
-            extra = (
-                safetensors.torch.load_file(self.folder / run["latest"] / "extra.safetensors", str(self.trainer.device))
-                if self.group.leads
-                else {}
-            )
         self.schedule.curve[:] = [Epoch(**epoch) for epoch in run["curve"]]
         self.trainer.resume_at(len(run["curve"]), run["steps"])
-        return extra
 
     def is_due(self) -> bool:
         return self.group.all_gather(time.monotonic() >= self.due)[0]
 
-    def save(self, extra: dict[str, Tensor]) -> None:
-        """`extra` is the leader's alone."""
+    def save(self) -> None:
         name = f"epoch-{self.trainer.epochs}"
         with self._library("write") as library:
             started = time.monotonic()
             self.group.on_leader(lambda: shutil.rmtree(self.folder / name, ignore_errors=True))
             library.save(self._state(), checkpoint_id=self.folder / name, **self._alone)
-            if self.group.leads:
-                with replacing(self.folder / name / "extra.safetensors") as file:
-                    safetensors.torch.save_file({key: tensor.cpu() for key, tensor in extra.items()}, file)
         self.group.on_leader(lambda: self._commit(name))
         now = time.monotonic()
         self.due = now + (self.every and max(self.every, (now - started) / MOST_OVERHEAD))
@@ -123,8 +112,8 @@ class Checkpoints:
             with warnings.catch_warnings(), self.group.peer_errors():
                 warnings.filterwarnings("ignore", "torch.distributed is (disabled|unavailable)")
                 yield library
-        except (library.CheckpointException, safetensors.SafetensorError) as error:
-            cause = next(iter(error.failures.values()))[0] if isinstance(error, library.CheckpointException) else error
+        except library.CheckpointException as error:
+            cause = next(iter(error.failures.values()))[0]
             raise DhgeepError(f"cannot {verb} the checkpoint in {self.folder}: {cause.__context__ or cause}") from None
 
 

@@ -7,10 +7,10 @@ from dhgeep.graph.partners import target_times
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.split import cut_at_share, usual_span
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.links.priors import NAMES
 from dhgeep.ranking.heuristics import Heuristics
 from dhgeep.ranking.scores import Scoring
 
-NAMES = ("popularity", "repeat", "walk")
 SHARES_OF_SPAN = (np.inf, 1 / 4, 1 / 16, 1 / 64)  # the half-lives that are tried
 VALIDATION_SOURCES = 500
 

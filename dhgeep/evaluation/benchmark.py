@@ -2,28 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
 
-from dhgeep.embedding.schedule import Observer, Progress
-from dhgeep.errors import InputError
+from dhgeep.embedding.schedule import Observer
 from dhgeep.evaluation import baselines
-from dhgeep.evaluation.chronological import periods_of, provenance, roll_forward, scorings_of, untrained
-from dhgeep.evaluation.held_out import QueryMetrics, joined, renumbering
-from dhgeep.evaluation.queries import Queries
+from dhgeep.evaluation.chronological import periods_of, provenance, untrained
+from dhgeep.evaluation.held_out import QueryMetrics
+from dhgeep.evaluation.negatives import negative_lists
 from dhgeep.evaluation.result import Evaluation
-from dhgeep.graph.merge import extended
-from dhgeep.graph.schema import MetaPath, MetaPathLike, Step
+from dhgeep.graph.merge import first_tick, followed_by
+from dhgeep.graph.schema import MetaPathLike
+from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.links.fit import without_embedding
-from dhgeep.links.plan import forecast_obstacle
-from dhgeep.model import DHGEEP
+from dhgeep.links.later import LaterEvents
+from dhgeep.links.priors import baseline_scores, best_scales
+from dhgeep.links.ranker import PAIRS_AT_ONCE, Ranker
+from dhgeep.links.replay import Replay
+from dhgeep.ops.nearest import Nearest, affinities
+from dhgeep.pipeline.fitted import Fitted
+from dhgeep.pipeline.forecasts import Forecasts
 from dhgeep.pipeline.prediction import SCORERS
-from dhgeep.ranking.heuristics import Heuristics
-
-MOST_WITH_EMBEDDING = 8
+from dhgeep.ranking.metrics import event_metrics
+from dhgeep.ranking.scores import DENSE_AT_ONCE, FEWEST_ROWS
 
 
 def evaluate_splits(
@@ -35,75 +40,110 @@ def evaluate_splits(
     *,
     seeds: Sequence[int] | None = None,
     scorers: Sequence[str] = SCORERS,
-    rolling: int = 1,
+    rolling: int | Literal["each"] = 1,
+    negatives_per: str | None = None,
     metapaths: Sequence[MetaPathLike] = (),
     progress: Observer = lambda progress: None,
     **settings: Any,
 ) -> Evaluation:
     """Each test event is asked from both ends. Its rivals are all nodes of the type, less the other true answers
-    at that very time. With `negatives`, it is asked from its source, and its rivals are the `dst` of their
-    rows with its src, relation and time.
+    at that very time. With `negatives`, it is asked from its source, and its rivals are the `dst` of their rows with
+    its src, relation and time: a list for each "event" or for the "source", which by default their lengths tell.
 
-    Training stops early on `valid` and then takes it in. `rolling` is as in `evaluate`.
+    Training stops early on `valid` and then takes it in; no weight changes after that. The test events become history
+    in `rolling` steps, or after "each" time, which is the single-step setting.
     """
-    history = train if valid is None else extended(train, valid, overlap=False)
-    if valid is not None:
-        settings = {"validation": min(0.5, valid.num_events / history.num_events)} | settings
     models = untrained(seeds, settings, scorers)
-    graph = extended(history, test, overlap=False)
-    times = graph.clock.convert(test.ticks(), test.clock)
-    if len(times) == 0 or times.min() <= graph.clock.convert(np.array([history.end - 1]), history.clock)[0]:
-        raise InputError("every test event must be later than every training and validation event")
-    start = int(times.min())
-    history, periods = graph.before(start), periods_of(times, start, graph.end, rolling)
-    relations = [r for r, edges in graph.edges.items() if edges.time is not None and (edges.time >= start).any()]
-    steps = [Step(r, reverse) for r in relations for reverse in ((False, True) if negatives is None else (False,))]
-    queries = {step: Queries(graph, step, negatives) for step in steps}
-    learned: list[MetaPath] = [(step,) for step in steps if not forecast_obstacle(history, (step,))]
-    half_lives = {step: baselines.choose_half_lives(history, (step,)) for step in steps}
+    history = train if valid is None else followed_by(train, valid, "validation")[0]
+    first_tick(history, test, "test")
+    later = LaterEvents.of(history, [test], None, overlap=False, both_ways=negatives is None)
+    times = np.concatenate([edges.time for edges in later.rows.values() if edges.time is not None])
+    start, end = int(times.min()), later.graph.end
+    refreshed = np.unique(times) if rolling == "each" else np.array(periods_of(times, start, end, rolling))[:, 0]
+    is_frozen = len(refreshed) == 1 and start < times.max()
 
     runs: dict[str, list[dict[str, QueryMetrics]]] = defaultdict(list)
-    for unfitted in models:
-        model = _fit(unfitted, history, learned if "forecaster" in scorers else [], metapaths, progress)
-        parts = defaultdict(list)
-        for period in roll_forward(model, graph, periods):
-            for step in (step for step in steps if len(queries[step].during(period))):
-                own = scorers if (step,) in learned else [s for s in scorers if s != "forecaster"]
-                scorings = scorings_of(model, (step,), own, half_lives[step] if unfitted is models[0] else {})
-                heuristics = Heuristics(model.graph, (step,))
-                popular = heuristics.scorings({"popularity": half_lives[step]["popularity"]})["popularity"]
-                asked = queries[step].measure(model.graph, period, dict.fromkeys(scorers, popular) | scorings, popular)
-                for name, figures in asked.items():
-                    parts[name].append(figures)
-        for name, measured in parts.items():
-            runs[name].append({"all": joined(measured)})
+    for model in models:
+        fitted = model.fit(train, all_targets=True, valid=valid, metapaths=metapaths, progress=progress).fitted
+        ranker = Forecasts(fitted).ranker(later, fitted.targets, "period" if is_frozen else "next")
+        replay = Replay(later, ranker, observe=progress, refreshed=refreshed)
+        if negatives is None:
+            ranks = replay.ranks | (
+                {"distance": _distance_ranks(fitted, later, replay.table)} if "distance" in scorers else {}
+            )
+        else:
+            ranks = _ranks_among(negative_lists(later, replay.table, negatives, negatives_per), replay, ranker, fitted)
+        for name in (*scorers, *(baselines.NAMES if model is models[0] else ())):
+            runs[name].append({"all": event_metrics(ranks[name])})
 
-    known = {kind: renumbering(graph, history, kind) < history.counts[kind] for kind in graph.counts}
-    later = graph.between(start, graph.end, renumber=False).edges
-    seen = np.concatenate([known[r.src_type][later[r].src] & known[r.dst_type][later[r].dst] for r in relations])
+    is_seen = (_embedding_rows(fitted, later.graph)[replay.table[["src", "dst"]].to_numpy()] >= 0).all(1)
     facts = {
-        "cut": graph.clock.show_one(start),
+        "cut": later.graph.clock.show_one(start),
         "history_events": history.num_events,
-        "test_events": len(seen),
-        "steps": len(periods),
-        "unseen_share": float(1 - seen.mean()),
+        "test_events": len(times),
+        "steps": len(refreshed),
+        "unseen_share": float(1 - is_seen.mean()),
         "rivals": "all nodes, time-filtered, both directions" if negatives is None else "supplied negatives",
     }
     return Evaluation.of(runs, "mrr", baselines.NAMES, facts | provenance(models))
 
 
-def _fit(
-    model: DHGEEP,
-    history: TemporalGraph,
-    targets: list[MetaPath],
-    metapaths: Sequence[MetaPathLike],
-    progress: Observer,
-) -> DHGEEP:
-    """Targets that train beside the embedding hold their examples in memory meanwhile, so only the largest do."""
-    targets = sorted(targets, key=lambda target: -len(history.edges[target[0].relation]))
-    fitted = model.fit(history, targets[:MOST_WITH_EMBEDDING], metapaths=metapaths, progress=progress).fitted
-    forecasters = dict(fitted.forecasters)
-    for number, target in enumerate(targets[MOST_WITH_EMBEDDING:]):
-        progress(Progress("forecasters", number / (len(targets) - MOST_WITH_EMBEDDING), None))
-        forecasters[target] = without_embedding(history, target, fitted.metapaths, model.settings.seed, model.device)
-    return DHGEEP.of(replace(fitted, forecasters=forecasters))
+def _embedding_rows(fitted: Fitted, graph: TemporalGraph) -> np.ndarray:
+    """For each node of a graph that continues the model's, and one more: its row of the embeddings, or -1."""
+    rows = np.full(graph.num_nodes + 1, -1)
+    for node_type, own in fitted.graph.rows.items():
+        rows[graph.rows[node_type]][: own.stop - own.start] = np.arange(own.start, own.stop)
+    return rows
+
+
+def _mean_ranks(own: Tensor, rivals: Tensor, is_rival: Tensor) -> Tensor:
+    """Along the last axis. Ties count half, as in the Temporal Graph Benchmark."""
+    return 1 + (((rivals > own) & is_rival).sum(-1) + ((rivals >= own) & is_rival).sum(-1)) / 2
+
+
+def _distance_ranks(fitted: Fitted, later: LaterEvents, events: pd.DataFrame) -> np.ndarray:
+    """Among the nodes that training saw, less the source. An event with another node is a miss."""
+    table, rows = fitted.embeddings, _embedding_rows(fitted, later.graph)
+    src, dst, query = rows[events.src], rows[events.dst], events["query"].to_numpy()
+    first, types = query.searchsorted(query), np.array([target[-1].end for target in later.targets])[events.label]
+    ranks, answers = np.full(len(events), np.inf), query.searchsorted(query, "right") - first
+    for node_type, own in fitted.graph.rows.items():
+        asked, nearest = (
+            np.flatnonzero((types == node_type) & (src >= 0) & (dst >= 0) & (src != dst)),
+            Nearest(table[own]),
+        )
+        at_once = max(FEWEST_ROWS, DENSE_AT_ONCE // max(1, len(nearest.table)))
+        for part in np.split(asked, range(at_once, len(asked), at_once)) if len(asked) else ():
+            scores = nearest.closeness(table[src[part]], table.new_empty((len(part), len(nearest.table))))
+            event, others = spans(first[part], answers[part])
+            event, barred = np.concatenate([event, np.arange(len(part))]), np.concatenate([dst[others], src[part]])
+            is_rival, is_there = torch.ones_like(scores, dtype=torch.bool), (barred >= own.start) & (barred < own.stop)
+            is_rival[event[is_there], barred[is_there] - own.start] = False
+            answer = scores[np.arange(len(part)), dst[part] - own.start, None]
+            ranks[part] = _mean_ranks(answer, scores, is_rival).cpu().numpy()
+    return ranks
+
+
+def _ranks_among(lists: pd.DataFrame, replay: Replay, ranker: Ranker, fitted: Fitted) -> dict[str, np.ndarray]:
+    """Of each event's answer within its list, by every scorer."""
+    events, graph, device = replay.table, ranker.timeline.graph, ranker.device
+    rows = torch.from_numpy(_embedding_rows(fitted, graph)).int().to(device)
+    starts, rivals = lists.event.to_numpy().searchsorted(np.arange(len(events) + 1)), lists.dst.to_numpy()
+    at_once, parts = max(1, PAIRS_AT_ONCE // (1 + int(np.diff(starts).max()))), []
+    for first in range(0, len(events), at_once):
+        own, bounds = events[first : first + at_once], starts[first : first + at_once + 1]
+        places = bounds[:-1, None] + np.arange(np.diff(bounds).max())
+        is_rival = places < bounds[1:, None]
+        listed = np.full(places.shape, -1)
+        listed[is_rival] = rivals[places[is_rival]]
+        given = torch.tensor(np.column_stack([own.dst, listed]), dtype=torch.int32, device=device)
+        queries = replay.questions.take(own["query"].to_numpy()).queries(device)
+        pools = ranker.evidence(queries, given)
+        pools.candidates[given >= graph.num_nodes] = 0  # the evidence of no node is that of one without a past
+        heuristics = baseline_scores(ranker.plan, pools).masked_fill(pools.candidates[:, None] < 0, -torch.inf)
+        sources, others = rows[queries.sources], rows[pools.candidates.where(given < graph.num_nodes, -1)]
+        distance = affinities(fitted.embeddings[sources], fitted.embeddings, others.where(sources[:, None] >= 0, -1))
+        scores = torch.cat([ranker.logits(queries, pools)[0][:, None], distance[:, None], heuristics], 1)
+        parts.append(_mean_ranks(scores[..., :1], scores[..., 1:], torch.from_numpy(is_rival).to(device)[:, None]))
+    ranks = torch.cat(parts).cpu().numpy().astype(float)
+    return {"forecaster": ranks[:, 0], "distance": ranks[:, 1]} | best_scales(ranks[:, 2:])

@@ -105,9 +105,10 @@ def provenance(models: Sequence[DHGEEP]) -> dict[str, Any]:
 
 
 def periods_of(times: np.ndarray, start: int, end: int, steps: int) -> list[tuple[int, int]]:
-    """Up to `steps` stretches with about as many events each."""
-    shares = np.arange(1, check_range("rolling", steps, 1, 100_000)) / steps
-    cuts = {cut for share in shares if (cut := cut_at_share(times, share)) is not None}
+    """Up to `steps` stretches with about as many events each; one for each time, where those are no more."""
+    cuts = set(np.unique(times)[1:].tolist())
+    if len(cuts) >= check_range("rolling", steps, 1, 100_000):
+        cuts = {cut for share in np.arange(1, steps) / steps if (cut := cut_at_share(times, share)) is not None}
     return list(pairwise([start, *sorted(cuts), end]))
 
 

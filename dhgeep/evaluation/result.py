@@ -12,6 +12,7 @@ from scipy import stats
 from dhgeep.evaluation.held_out import QueryMetrics
 
 RESAMPLES = 1000
+MOST_RESAMPLED = 10_000  # rows; a mean of more is normal
 CONFIDENCE = 0.95
 FEWEST_QUERIES = 6  # fewer would all favour one side by chance more than one time in twenty
 
@@ -27,6 +28,8 @@ def bootstrap(values: np.ndarray) -> np.ndarray:
 
     if len(values) == 1:
         return values[[0, 0]]
+    if len(values) > MOST_RESAMPLED:
+        return values.mean(0) + np.outer(stats.norm.interval(CONFIDENCE), stats.sem(values))
     options = {"n_resamples": RESAMPLES, "batch": 50, "method": "percentile", "confidence_level": CONFIDENCE}
     result = stats.bootstrap((np.arange(len(values)),), means, random_state=np.random.default_rng(0), **options)
     return np.array(result.confidence_interval)

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 
+from dhgeep.errors import InputError
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events, join
 from dhgeep.graph.mirrors import find_reverses, is_in, is_named_reverse
@@ -27,6 +28,52 @@ def extended(graph: TemporalGraph, *later: TemporalGraph, overlap: bool | None =
 
     By default that is so where the rows show an overlap, and they are refused where they leave doubt.
     """
+    (ids, edges, clock, *_), added = _aligned(graph, later, overlap)
+    edges = dict(edges)
+    reverses = _fold_reverses(edges, added, graph.schema.reverses)
+    for relation, own in added.items():
+        _append(edges, relation, own, overlap)
+    return TemporalGraph(Events(ids, edges, clock, _readings(graph, later), reverses), graph.named_metapaths)
+
+
+def continued(
+    graph: TemporalGraph, *later: TemporalGraph, overlap: bool | None = None
+) -> tuple[TemporalGraph, dict[Relation, Edges]]:
+    """As `extended`, but no later row changes how an earlier one is read: just the graph's own reverses are such.
+
+    Also returns the later rows, by the relations that they name.
+    """
+    events, rows = _aligned(graph, later, overlap)
+    edges, added = dict(events.edges), dict(rows)
+    for relation, of in graph.schema.reverses.items():
+        if relation in added:
+            _fold(added, relation, of, edges[of])
+    for relation, own in added.items():
+        _append(edges, relation, own, overlap)
+    return TemporalGraph(events._replace(edges=edges)), rows
+
+
+def first_tick(graph: TemporalGraph, later: TemporalGraph, role: str) -> int:
+    """Of the later events, on the clock that covers both. They must all come after the graph's."""
+    clock, ticks = graph.clock.covering(later.clock), later.ticks()
+    start = int(clock.convert(ticks, later.clock).min()) if len(ticks) else None
+    if start is None or start <= clock.convert(np.array([graph.end - 1]), graph.clock)[0]:
+        raise InputError(
+            f"every {role} event must be later than all before, the last at {graph.clock.show_one(graph.end - 1)}"
+        )
+    return start
+
+
+def followed_by(graph: TemporalGraph, later: TemporalGraph, role: str) -> tuple[TemporalGraph, int]:
+    """Both as one graph, and the tick at which the later events start."""
+    start = first_tick(graph, later, role)
+    return extended(graph, later, overlap=False), start
+
+
+def _aligned(
+    graph: TemporalGraph, later: Sequence[TemporalGraph], overlap: bool | None
+) -> tuple[Events, dict[Relation, Edges]]:
+    """The graph's events and the later rows, with the same ids and clock."""
     clock = reduce(Clock.covering, [own.clock for own in (graph, *later) if _has_times(own)] or [graph.clock])
     spelling = spelling_of(reading for own in (*later, graph) for reading in own.readings)
     held = [*graph.schema.relations, *graph.schema.reverses]
@@ -43,10 +90,7 @@ def extended(graph: TemporalGraph, *later: TemporalGraph, overlap: bool | None =
             _append(added, relation, _converted(own, more.clock, clock), overlap)
 
     edges = {relation: _converted(own, graph.clock, clock) for relation, own in graph.edges.items()}
-    reverses = _fold_reverses(edges, added, graph.schema.reverses)
-    for relation, own in added.items():
-        _append(edges, relation, own, overlap)
-    return TemporalGraph(Events(ids, edges, clock, _readings(graph, later), reverses), graph.named_metapaths)
+    return Events(ids, edges, clock, graph.readings, graph.schema.reverses), added
 
 
 def _has_times(graph: TemporalGraph) -> bool:
@@ -102,8 +146,7 @@ def _fold_reverses(
         if is_named_reverse(relation, of) or (
             is_in(backward, forward, held).all() and is_in(forward, backward, held).all()
         ):
-            added.pop(relation, None)
-            added[of] = join(of, [forward, only_backward(reverse, forward, held)])
+            _fold(added, relation, of, held)
         else:
             log.warning(
                 "%s is no longer just %s backwards, and is a relation of its own from now on", relation.name, of.name
@@ -111,6 +154,12 @@ def _fold_reverses(
             edges[relation] = held.reversed()
             del reverses[relation]
     return reverses
+
+
+def _fold(added: dict[Relation, Edges], reverse: Relation, of: Relation, held: Edges) -> None:
+    nothing = held.take(slice(0))
+    forward = added.get(of, nothing)
+    added[of] = join(of, [forward, only_backward(added.pop(reverse, nothing), forward, held)])
 
 
 def _readings(graph: TemporalGraph, later: Sequence[TemporalGraph]) -> list[Reading]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
 from dhgeep.graph.gaps import Silence, silences
 from dhgeep.graph.schema import Relation
@@ -31,9 +32,21 @@ def without_silences(graph: TemporalGraph) -> TemporalGraph:
         later_excess = np.append(np.cumsum([silence.excess for silence in own][::-1])[::-1], 0)
         moved = times + later_excess[np.searchsorted([silence.after for silence in own], times)] * (times >= first)
         edges[relation] = edges[relation].with_time(moved)
-    closed = TemporalGraph(Events(graph.ids, edges, graph.clock, graph.readings, graph.schema.reverses))
+    closed = _with_edges(graph, edges, graph.usual_range)
     closed.usual_range = int(graph.usual(closed.ticks()).min()), last
     return closed
+
+
+def without_late_strays(graph: TemporalGraph) -> TemporalGraph:
+    """Events with a stray date after the history are moved back to its end, and so stay as the latest evidence."""
+    edges = {r: e if e.time is None else e.with_time(e.time.clip(max=graph.last)) for r, e in graph.edges.items()}
+    return _with_edges(graph, edges, graph.usual_range)
+
+
+def _with_edges(graph: TemporalGraph, edges: dict[Relation, Edges], usual_range: tuple[int, int]) -> TemporalGraph:
+    moved = TemporalGraph(Events(graph.ids, edges, graph.clock, graph.readings, graph.schema.reverses))
+    moved.usual_range = usual_range
+    return moved
 
 
 def describe_strays(graph: TemporalGraph, known: TemporalGraph | None = None) -> Iterator[str]:

@@ -13,16 +13,22 @@ from dhgeep.io.clock import LIMIT
 
 
 def step_matrix(
-    graph: TemporalGraph, step: Step, after: int = -LIMIT, before: int = LIMIT, half_life: float = np.inf
+    graph: TemporalGraph,
+    step: Step,
+    after: int = -LIMIT,
+    before: int = LIMIT,
+    half_life: float = np.inf,
+    now: int | None = None,
 ) -> sp.csr_array:
-    """Counts of one step's events with `after <= time < before`, halved for each `half_life` before the last usual one.
+    """Counts of one step's events with `after <= time < before`, halved for each `half_life` before `now`.
 
-    Static edges are in every window, at full weight.
+    That is by default the last usual one of them. Static edges are in every window, at full weight.
     """
     edges = step.along(graph.edges).between(after, before)
     weights = np.ones(len(edges))
     if edges.time is not None and len(weights) and half_life < np.inf:
-        weights = np.exp2((edges.time - min(edges.time.max(), graph.last)).clip(max=0) / half_life)
+        now = min(edges.time.max(), graph.last) if now is None else now
+        weights = np.exp2((edges.time - now).clip(max=0) / half_life)
     return sp.csr_array((weights, (edges.src, edges.dst)), shape=(graph.counts[step.start], graph.counts[step.end]))
 
 

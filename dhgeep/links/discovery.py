@@ -6,85 +6,80 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from dhgeep.graph.schema import MetaPath, flipped
-from dhgeep.graph.sparse import contains, spans
-from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.links.evidence import Evidence
-from dhgeep.links.examples import labelled_sources, subsample
-from dhgeep.links.network import log_mass
-from dhgeep.links.plan import Origin, Plan
-from dhgeep.ops.reach import CHANCES, COUNTS, FAST, MEDIUM, UNDECAYED, Ties
+from dhgeep.graph.sparse import spans
+from dhgeep.io.clock import STATIC
+from dhgeep.links.examples import samples
+from dhgeep.links.network import sensitivities
+from dhgeep.links.plan import LIMITS, Plan
+from dhgeep.links.questions import MOST_FOLLOWED, Questions, answers, at_origin, choose_origins
+from dhgeep.ops.evidence import CHANCES, CHANNELS, COUNTS, Evidence, compress_, pair_fields
+from dhgeep.ops.timeline import FAST, MEDIUM, UNDECAYED, Timeline
 
-SOURCES = 1000
+SOURCES = 2500
+WIDTH = 48  # candidates kept of a pool
+BUDGET = 4096  # of a hop, while paths are tried
 LINKS = 400
 TRIED = 20
 CHOSEN = 5
-FAN_OUTS = (32, 12)  # ties followed from a link's end, and then from each neighbour
+FAN_OUTS = (32, 12)  # events followed from a link's end, and then from each neighbour
 MOST_ROWS = (20_000, 300_000)
-LEAST_GAIN = 12  # twice the gain in log-likelihood; three useless features pass it one time in a hundred
+LEAST_GAIN = 30  # twice the gain in log-likelihood, far beyond what chance gives three useless features
 CHANNELS_TRIED = [COUNTS.start + FAST, CHANCES.start + UNDECAYED, CHANCES.start + MEDIUM]
 
 
 def choose_paths(
-    graph: TemporalGraph, plan: Plan, origins: Sequence[Origin], offered: Sequence[MetaPath], rng: np.random.Generator
-) -> Plan:
-    """Adds the paths that best explain, beyond the plan's own, the links that followed the later origins."""
-    labelled: list[tuple[int, np.ndarray, sp.csr_array]] = []
+    timeline: Timeline, plan: Plan, acts: Questions, end: int, offered: Sequence[MetaPath], rng: np.random.Generator
+) -> tuple[MetaPath, ...]:
+    """The paths that best explain, beyond the shapes, the links before `end`. The plan has one target."""
+    (target,), origins, parts = plan.targets, choose_origins(acts.times, end), list[Questions]()
     for origin in reversed(origins[:-1] or origins):  # the last has the shortest future
-        wanted = SOURCES - sum(len(sources) for _, sources, _ in labelled)
-        if wanted > SOURCES // 4:
-            labelled.append((origin.start, *labelled_sources(graph, plan.target, origin, wanted, rng)))
-    labelled = [part for part in labelled if len(part[1])]
-    if not labelled:
-        return plan
-    start, sources, truth = labelled[0]
-    row, partner = truth.nonzero()
-    links = rng.permutation(len(row))[:LINKS]
-    ties = Ties(graph, graph.schema.steps, start, start, plan.half_lives)
-    found = _joining_paths(ties, plan.target, sources[row[links]], partner[links], rng)
-    del ties
-    tried = [path for path in dict.fromkeys([*offered[: TRIED // 2], *found]) if path not in plan.paths][:TRIED]
+        if (wanted := SOURCES - sum(len(part.sources) for part in parts)) > SOURCES // 4:
+            parts.append(at_origin(timeline, acts, origin, wanted, rng))
+    questions = Questions.joined(parts)
+    places, partners = answers(timeline, [target], questions, MOST_FOLLOWED)
+    if len(places) == 0:
+        return ()
+    links = rng.permutation(len(places))[:LINKS]
+    found = _joining_paths(timeline, questions.take(places[links]), partners[links], rng)
+    tried = [path for path in dict.fromkeys([*offered[: TRIED // 2], *found]) if path not in plan.patterns(target)]
 
-    parts = []
-    for start, sources, truth in labelled:
-        evidence = Evidence(graph, replace(plan, paths=(*plan.paths, *tried)), start, start)
-        pool = evidence.pool(torch.from_numpy(sources).int())
-        linked = torch.from_numpy(contains(truth, pool.candidates.numpy()))
-        places, sample_weight = subsample(evidence, pool, linked, rng)
-        pool = pool.narrowed(places)
-        popularity = evidence.candidate_features[pool.candidates][..., None, : len(CHANNELS_TRIED)]
-        groups = torch.cat([popularity, log_mass(pool.mass)[..., CHANNELS_TRIED]], dim=2)
-        parts.append((groups, sample_weight, linked.gather(1, places) * sample_weight))
-    groups, sample_weight, labels = map(torch.cat, zip(*parts, strict=True))
-    chosen = _forward_selection(groups, sample_weight, labels, 1 + len(plan.paths))
-    return replace(plan, paths=(*plan.paths, *(tried[i] for i in chosen)))
+    wider = replace(plan, metapaths={target: tuple(tried[:TRIED])})
+    evidence = Evidence(
+        timeline, [wider.patterns(target)], LIMITS["period"].model_copy(update={"ties": 0, "budget": BUDGET})
+    )
+    scales, columns = sensitivities(pair_fields(wider.width)), []
+    for sample in samples(evidence, wider, questions, 128, WIDTH, rng):
+        groups = compress_(sample.pools.pairs, scales).unflatten(2, (-1, CHANNELS))
+        popularity = groups[:, :, wider.width, None, : len(CHANNELS_TRIED)]
+        groups = torch.cat([popularity, groups[:, :, : wider.width, CHANNELS_TRIED]], dim=2)
+        columns.append((groups, sample.sample_weight, sample.linked * sample.sample_weight))
+    groups, sample_weight, labels = map(torch.cat, zip(*columns, strict=True))
+    return tuple(tried[i] for i in _forward_selection(groups, sample_weight, labels, 1 + len(plan.shapes)))
 
 
 def _joining_paths(
-    ties: Ties, target: MetaPath, src: np.ndarray, dst: np.ndarray, rng: np.random.Generator
+    timeline: Timeline, links: Questions, partners: np.ndarray, rng: np.random.Generator
 ) -> list[MetaPath]:
     """The meta-paths of up to four steps by which the pairs were joined before they linked, commonest first.
 
     Two steps out from each end meet in the middle, at a cost that does not depend on the number of relations.
     """
-    graph = ties.graph
-    ends = [nodes + graph.rows[node_type].start for nodes, node_type in ((src, target[0].start), (dst, target[-1].end))]
-    sides = []
-    for nodes in ends:
+    steps, sides = timeline.graph.schema.steps, []
+    for nodes in (links.sources, partners):
         level = pd.DataFrame({"pair": np.arange(len(nodes)), "node": nodes, "route": 0})
         sides.append([level])
         for fan_out, most in zip(FAN_OUTS, MOST_ROWS, strict=True):
-            level = _step_out(ties, level, fan_out, most, rng)
-            level = level[level.node.to_numpy() != ends[0][level.pair]]  # no path returns to the source
+            level = _step_out(timeline, level, links.times, fan_out, most, rng)
+            level = level[level.node.to_numpy() != links.sources[level.pair]]  # no path returns to the source
             sides[-1].append(level)
 
     def spelled(route: int) -> MetaPath:
-        route, arc = divmod(route, len(graph.schema.steps) + 1)
-        return (*spelled(route), graph.schema.steps[arc - 1]) if arc else ()
+        route, arc = divmod(route, len(steps) + 1)
+        return (*spelled(route), steps[arc - 1]) if arc else ()
 
     support: Counter[MetaPath] = Counter()
     for near, far in ((1, 0), (1, 1), (2, 1), (2, 2)):
@@ -95,22 +90,20 @@ def _joining_paths(
     return [path for path, _ in support.most_common()]
 
 
-def _step_out(ties: Ties, level: pd.DataFrame, fan_out: int, most: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Follows each node's strongest ties, of every relation. A route is its arcs, as digits."""
-    index, nodes = ties.graph.index(), level.node.to_numpy()
-    by_arc = []
-    for number, arc in enumerate(index.all_arcs()):
-        own = np.flatnonzero((nodes >= arc.first_source) & (nodes < arc.first_source + arc.sources))
-        rows = arc.first_row + nodes[own] - arc.first_source
-        has_ties = ties.sizes.numpy()[rows] > 0
-        by_arc.append((own[has_ties], np.full(has_ties.sum(), number), rows[has_ties]))
-    place, arc_of, row = map(np.concatenate, zip(*by_arc, strict=True))
-    taken = np.minimum(ties.sizes.numpy()[row], np.maximum(1, fan_out // np.bincount(place)[place]))
-    tie, slots = spans(index.row_starts.numpy()[row], taken)
-    kept = rng.permutation(len(tie))[:most] if len(tie) > most else slice(None)
-    tie, before = tie[kept], level.iloc[place[tie[kept]]]
-    route = before.route.to_numpy() * (len(index.arcs) + 1) + arc_of[tie] + 1
-    found = {"pair": before.pair.to_numpy(), "node": ties.arrays.neighbours.numpy()[slots[kept]], "route": route}
+def _step_out(
+    timeline: Timeline, level: pd.DataFrame, times: np.ndarray, fan_out: int, most: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Follows each node's latest events before its pair's time, of every relation. A route is its arcs, as digits."""
+    nodes, pairs, routes = (level[name].to_numpy() for name in ("node", "pair", "route"))
+    place, arcs = timeline.rows_of(nodes)
+    first, sizes = timeline.window(nodes[place], arcs, STATIC, times[pairs[place]])
+    relations = np.bincount(place, sizes > 0).astype(int).clip(min=1)
+    taken = np.minimum(sizes, np.maximum(1, fan_out // relations[place]))
+    row, slots = spans(first + sizes - taken, taken)
+    kept = rng.permutation(len(row))[:most] if len(row) > most else slice(None)
+    row, slots = row[kept], slots[kept]
+    route = routes[place[row]] * (len(timeline.graph.schema.steps) + 1) + arcs[row] + 1
+    found = {"pair": pairs[place[row]], "node": timeline.neighbours[slots], "route": route}
     return pd.DataFrame(found).drop_duplicates()
 
 

@@ -1,85 +1,117 @@
-"""What a forecaster learns from: pools as they stood at past origins, and the links that followed."""
+"""What a network learns from: pools as they stood at past times, and the links that followed."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from dhgeep.graph.partners import Partners
-from dhgeep.graph.schema import MetaPath
-from dhgeep.graph.sparse import contains
-from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.links.evidence import Evidence, Pool
-from dhgeep.links.plan import TARGET_PATH, Origin
-from dhgeep.ops.count import degrees
-from dhgeep.ops.reach import CHANCES, FAST, MEDIUM, UNDECAYED
-
-WIDTH = 48  # candidates kept of a pool
-MOST_LINKS = 16  # of those, the true ones
-SOURCES_AT_ONCE = 256
+from dhgeep.links.network import Compression, Features
+from dhgeep.links.plan import TARGET_PATH, Plan
+from dhgeep.links.priors import log_priors
+from dhgeep.links.questions import MOST_FOLLOWED, Questions, answers
+from dhgeep.ops.evidence import Evidence, Pools, pair_fields
+from dhgeep.ops.timeline import MEDIUM, UNDECAYED
 
 
 class Examples(NamedTuple):
-    """A row for each source at each origin."""
-
-    pair: Tensor  # the three fields of Features
-    source: Tensor
-    priors: Tensor
-    sample_weight: Tensor  # [rows, WIDTH]: how many of the pool a kept candidate represents; 0 pads
-    linked: Tensor  # [rows, WIDTH]: 1 where the link followed
-    is_new: Tensor  # [rows, WIDTH]: not a past partner
-    links: Tensor  # [rows]: all that followed, also outside the pool
-    node: Tensor  # [rows]
+    features: Features  # in half precision
+    sample_weight: Tensor  # [queries, width]: how many of the pool a kept candidate represents; 0 pads
+    linked: Tensor  # [queries, width]: 1 where the link followed
+    is_new: Tensor  # [queries, width]: not a past partner
+    links: Tensor  # [queries]: all that followed, also outside the pool
+    priors: Tensor | None  # [queries, width, priors], where the batch is for judging
 
 
-def labelled_sources(
-    graph: TemporalGraph, target: MetaPath, origin: Origin, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, sp.csr_array]:
-    """A sample of the sources that were known at the origin and linked in its future, with their partners."""
-    future = Partners(graph, target, *origin)
-    starters = future.starters()
-    known = degrees(graph.index(), origin.start, graph.rows[target[0].start].start + starters).numpy() > 0
-    sources = np.sort(rng.permutation(starters[known])[:most])
-    truth = future.of(sources)
-    linked = np.diff(truth.indptr) > 0
-    return sources[linked], truth[linked]
+def in_full(features: Features) -> Features:
+    return features._replace(pairs=features.pairs.float(), tokens=features.tokens.float())
 
 
-def collect(evidence: Evidence, origin: Origin, most: int, rng: np.random.Generator) -> list[Examples]:
-    sources, truth = labelled_sources(evidence.graph, evidence.plan.target, origin, most, rng)
-    parts = []
-    for first in range(0, len(sources), SOURCES_AT_ONCE):
-        own = truth[first : first + SOURCES_AT_ONCE]
-        pool = evidence.pool(torch.from_numpy(sources[first : first + SOURCES_AT_ONCE]).int().to(evidence.device))
-        linked = torch.from_numpy(contains(own, pool.candidates.cpu().numpy())).to(evidence.device)
-        places, sample_weight = subsample(evidence, pool, linked, rng)
-        pool, linked = pool.narrowed(places), linked.gather(1, places).float()
-        is_new = pool.mass[:, :, TARGET_PATH, UNDECAYED] == 0
-        links = torch.from_numpy(np.diff(own.indptr)).to(sample_weight)
-        parts.append(Examples(*evidence.features(pool), sample_weight, linked, is_new, links, pool.sources))
-    return parts
+class Sample(NamedTuple):
+    """Some of each pool, and the fields of Examples that tell about them."""
+
+    pools: Pools
+    targets: Tensor
+    sample_weight: Tensor
+    linked: Tensor
+    links: Tensor
 
 
-def subsample(evidence: Evidence, pool: Pool, linked: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+def samples(
+    evidence: Evidence, plan: Plan, questions: Questions, at_once: int, width: int, rng: np.random.Generator
+) -> Iterator[Sample]:
+    """Of the questions that have an answer, in a random order."""
+    nodes, device = evidence.timeline.graph.num_nodes, evidence.device
+    order = rng.permutation(len(questions.sources))
+    for rows in np.array_split(order, -(-len(order) // at_once)) if len(order) else ():
+        own = questions.take(rows)
+        places, partners = answers(evidence.timeline, plan.targets, own, MOST_FOLLOWED)
+        answered, places, links = np.unique(places, return_inverse=True, return_counts=True)
+        if len(answered):
+            queries = own.take(answered).queries(device)
+            pools = evidence(queries)
+            linked = is_listed(torch.from_numpy(places * nodes + partners).to(device), pools.candidates, nodes)
+            kept, sample_weight = _subsample(pools, linked, width, rng)
+            links_ = torch.from_numpy(links).to(sample_weight)
+            yield Sample(
+                _narrowed(pools, kept),
+                queries.targets,
+                sample_weight,
+                linked.gather(1, kept) & (sample_weight > 0),
+                links_,
+            )
+
+
+def is_listed(keys: Tensor, columns: Tensor, width: int) -> Tensor:
+    """Whether sorted `keys`, each a row * width + a column, have the `columns` [rows, n]. They never have -1."""
+    if len(keys) == 0:
+        return torch.zeros_like(columns, dtype=torch.bool)
+    asked = columns + width * torch.arange(len(columns), device=columns.device)[:, None]
+    return (keys[torch.searchsorted(keys, asked).clamp_(max=len(keys) - 1)] == asked) & (columns >= 0)
+
+
+def batch_of(sample: Sample, plan: Plan, compression: Compression, is_judged: bool) -> Examples:
+    pools = sample.pools
+    priors = log_priors(plan, pools) if is_judged else None
+    is_new = pools.mass[:, :, TARGET_PATH, UNDECAYED] == 0
+    features = compression(pools, sample.targets.long(), torch.arange(len(plan.steps), device=is_new.device))
+    features = features._replace(pairs=features.pairs.half(), tokens=features.tokens.half())
+    return Examples(features, sample.sample_weight, sample.linked.float(), is_new, sample.links, priors)
+
+
+def _subsample(pools: Pools, linked: Tensor, width: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Keeps the true links and the likelier rivals, weighted so that sums over the pool stay unbiased.
 
     This is priority sampling (Duffield, Lund and Thorup, 2007).
     """
-    real = pool.candidates >= 0
-    chances = pool.mass[..., CHANCES][..., :FAST].sum((2, 3))
-    promise = [chances, evidence.popularity[pool.candidates, MEDIUM] * real]
+    real = pools.candidates >= 0
+    promise = [
+        pools.pairs @ pools.pairs.new_tensor([field == "path chance" for field in pair_fields(pools.mass.shape[2])]),
+        pools.popularity[..., MEDIUM],
+    ]
     reached, popular = (part / part.sum(1, keepdim=True).clamp(min=1e-30) for part in promise)
     rival = (reached + 0.3 * popular + 0.3 / real.shape[1]).sqrt() * real
     # True links are all kept, unless they are so many that they would crowd out the rivals.
     links = linked.sum(1, keepdim=True)
-    link_weight = torch.where(links <= MOST_LINKS, 1e6, rival.sum(1, keepdim=True) / links)
+    link_weight = torch.where(links <= width // 3, 1e6, rival.sum(1, keepdim=True) / links)
     weight = rival.where(~linked, link_weight.maximum(rival))
     uniform = torch.from_numpy(1 - rng.random(real.shape, np.float32)).to(weight.device)
-    priority = pad(weight / uniform, (0, WIDTH))
-    best = priority.topk(WIDTH + 1)
+    best = pad(weight / uniform, (0, width)).topk(width + 1)
     places = best.indices[:, :-1].clamp(max=real.shape[1] - 1)
     sample_weight = (best.values[:, -1:] / weight.gather(1, places)).clamp(min=1)
     return places, sample_weight.where(best.values[:, :-1] > 0, 0)
+
+
+def _narrowed(pools: Pools, places: Tensor) -> Pools:
+    """With the candidates at `places` [queries, n] alone."""
+    (queries, width), device = pools.candidates.shape, places.device
+    renumbered = pools.token_keys.new_full((queries, width + 1), -1)  # the last column is for no token
+    numbers = torch.arange(places.shape[1], dtype=torch.int32, device=device).expand_as(places)
+    renumbered.scatter_reduce_(1, places, numbers, "amin", include_self=False)
+    old, arcs = pools.token_keys.unbind(2)
+    keys = torch.stack([renumbered.gather(1, old.long() % (width + 1)), arcs], dim=2)
+    flat = (places + width * torch.arange(queries, device=device)[:, None]).flatten()
+    pairs = pools.pairs.flatten(0, 1).index_select(0, flat).view(*places.shape, -1)
+    return Pools(pools.candidates.gather(1, places), pairs, pools.sources, pools.tokens, keys)

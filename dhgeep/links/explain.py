@@ -1,80 +1,95 @@
 """The past paths behind a score, and what the score would be without each."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
-from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.links.evidence import Pool
+from dhgeep.io.clock import STATIC
 from dhgeep.links.scorer import ForecasterScorer
-from dhgeep.ops.reach import CHANCES, CHANNELS, UNDECAYED, Ties
+from dhgeep.ops.evidence import CHANCES, CHANNELS, TOKEN_FIELDS, Pattern, Pools
+from dhgeep.ops.timeline import SCALES, Timeline
 
 BEAM = 256
 COLUMNS = ["metapath", "path", "nodes", "times", "score", "without", "fall"]
 
-
-class _Walks(NamedTuple):
-    slots: np.ndarray  # [walks, steps]: positions in the index
-    mass: np.ndarray  # [walks, CHANNELS]
+Walk = tuple[int, ...]  # its events, as slots of the timeline
 
 
-class _Found(NamedTuple):
-    metapath: int  # its place in the plan
+class _Events(NamedTuple):
+    """Of some nodes, each one's by arc and time."""
+
+    places: np.ndarray
     slots: np.ndarray
-    mass: np.ndarray
 
 
 def explain(forecast: ForecasterScorer, recorded: TemporalGraph, source: int, candidate: int, top: int) -> pd.DataFrame:
     """The paths whose loss lowers the score most come first. `recorded` has the events' true times."""
-    evidence, sources = forecast.evidence, np.array([source])
-    graph, paths = evidence.graph, evidence.plan.paths
-    pooled, _, shift = forecast.pooled(sources)
-    pool = evidence.pool_of(pooled.new_tensor([source]), pooled.new_tensor([[candidate]]))
-    ends = source + evidence.src_rows.start, candidate + evidence.dst_rows.start
-    found = [
-        _Found(number, slots, mass)
-        for number, path in enumerate(paths)
-        if pool.mass[0, 0, number].any()
-        for slots, mass in zip(*_strongest_walks(evidence.ties, path, *ends), strict=True)
-    ]
+    ranker, timeline, now = forecast.ranker, forecast.ranker.timeline, forecast.now
+    query, end = forecast.queries(np.array([source])), candidate + forecast.dst_rows.start
+    pooled, _, shift = ranker.pooled(query)
+    pools = ranker.evidence(query, pooled.new_tensor([[end]]))
+    masses: dict[Walk, dict[int, np.ndarray]] = defaultdict(dict)  # what each adds to the patterns that it fits
+    for number, pattern in enumerate(ranker.plan.patterns(forecast.target)):
+        if pools.mass[0, 0, number].any():
+            for slots, mass in zip(*_strongest_walks(timeline, pattern, int(query.sources), end, now), strict=True):
+                masses[tuple(slots.tolist())][number] = mass
     # A walk that doubles back only repeats a shorter one.
-    found = [
-        walk for walk in found if len(set(graph.index().neighbours[walk.slots].tolist())) == len(walk.slots)
-    ] or found
-    masses = pool.mass.repeat(1, 1 + len(found), 1, 1)  # as it is, then without each walk
-    for place, (number, _, mass) in enumerate(found, 1):
-        left = masses[0, place, number] - masses.new_tensor(mass)
-        masses[0, place, number] = left.where(left > 1e-4 * masses[0, place, number], 0)
-    logits, rest = forecast.logits(Pool(pool.sources, pool.candidates.expand(1, masses.shape[1]).contiguous(), masses))
-    score, *without = (logits + shift)[0].double().exp().clamp(max=1).tolist()
-    if (pooled == candidate).any():  # what it loses, the rest of the pool gains
-        in_pool = float(torch.sigmoid(-rest))
+    walks = [walk for walk in masses if len(set(timeline.neighbours[list(walk)])) == len(walk)] or list(masses)
+
+    copies = torch.zeros(1 + len(walks), dtype=torch.int64, device=ranker.device)  # as it is, then without each walk
+    pools = Pools(*(field[copies] for field in pools))
+    for row, walk in enumerate(walks, 1):
+        for number, mass in masses[walk].items():
+            left = pools.mass[row, 0, number] - pools.pairs.new_tensor(mass)
+            pools.mass[row, 0, number] = left.where(left > 1e-4 * pools.mass[row, 0, number], 0)
+        if len(walk) == 1:
+            _take_from_tie(timeline, pools, row, int(query.sources), walk[0], now)
+    logits, rest = ranker.logits(query.take(copies), pools)
+    score, *without = (logits + shift)[:, 0].double().exp().clamp(max=1).tolist()
+    if (pooled == end).any():  # what it loses, the rest of the pool gains
+        in_pool = float(torch.sigmoid(-rest[0]))
         without = [share * in_pool / max(in_pool - score + share, 1e-30) for share in without]
 
     # Every meta-path shows its strongest walk before any shows a second.
-    falls = pd.DataFrame({"metapath": [walk.metapath for walk in found], "without": without})
+    falls = pd.DataFrame({"metapath": [timeline.arcs[list(walk)].tobytes() for walk in walks], "without": without})
     falls = falls.sort_values("without", kind="stable")
     shown = falls.groupby("metapath").cumcount().sort_values(kind="stable").index[:top]
-    rows = []
-    for place in falls.index[falls.index.isin(shown)]:
-        number, slots, _ = found[place]
-        described = _described(recorded, paths[number], source, graph.index().edge_ids[slots].tolist())
-        rows.append([*described, score, without[place], score - without[place]])
+    rows = [
+        [*_described(recorded, timeline, source, walks[place]), score, without[place], score - without[place]]
+        for place in falls.index[falls.index.isin(shown)]
+    ]
     explanation = pd.DataFrame(rows, columns=COLUMNS)
     explanation.attrs["score"] = score
     return explanation
 
 
-def _described(graph: TemporalGraph, path: MetaPath, source: int, edge_ids: list[int]) -> tuple[str, str, list, list]:
+def _take_from_tie(timeline: Timeline, pools: Pools, row: int, source: int, slot: int, now: int) -> None:
+    """Leaves one event out of its token's counts and age, or the token out if that was its only one."""
+    keys = pools.token_keys[row]
+    for token in ((keys[:, 0] >= 0) & (keys[:, 1] == int(timeline.arcs[slot]))).nonzero()[:, 0].tolist():
+        _, slots = spans(*timeline.window(np.array([source]), timeline.arcs[slot], STATIC, now))
+        slots = slots[timeline.neighbours[slots] == timeline.neighbours[slot]]
+        if len(slots) == 1:
+            keys[token, 0] = -1
+            return
+        ages, figures = _ages(timeline, slots, now), pools.tokens[row, token]
+        weights = _weights(timeline, ages - ages.min())
+        figures[: 2 * SCALES] *= figures.new_tensor(weights[slots != slot].sum(0) / weights.sum(0)).repeat(2)
+        figures[TOKEN_FIELDS.index("age")] = ages[slots != slot].min() / timeline.half_lives[-1]
+
+
+def _described(graph: TemporalGraph, timeline: Timeline, source: int, walk: Walk) -> tuple[str, str, list, list]:
     """A walk in the user's terms: its meta-path, its text, its nodes' ids and its times."""
+    path = [graph.schema.steps[timeline.arcs[slot]] for slot in walk]
     text = graph.ids[path[0].start][source].as_py()
     nodes, times = [text], []
-    for step, edge in zip(path, edge_ids, strict=True):
-        edges = step.along(graph.edges)
+    for step, slot in zip(path, walk, strict=True):
+        edges, edge = step.along(graph.edges), timeline.edge_ids[slot]
         node = graph.ids[step.end][edges.dst[edge]].as_py()
         time = None if edges.time is None else graph.clock.show_one(edges.time[edge])
         nodes.append(node)
@@ -84,33 +99,50 @@ def _described(graph: TemporalGraph, path: MetaPath, source: int, edge_ids: list
     return graph.schema.spell(path), text, nodes, times
 
 
-def _strongest_walks(ties: Ties, path: MetaPath, source: int, candidate: int) -> _Walks:
-    """A beam search over single events, among the nodes from which the candidate can still be reached."""
-    index, arcs = ties.graph.index(), ties.graph.schema.arcs(path)
-    neighbours, row_starts = index.neighbours.numpy(), index.row_starts.numpy()
+def _ages(timeline: Timeline, slots: np.ndarray, now: int) -> np.ndarray:
+    times = timeline.times[slots]
+    return now - np.where(times == STATIC, now, times)
 
-    def events(arc: int, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each past event of the nodes: its node's place, that node's row, and its position."""
-        rows = index.arc(arc).first_row + nodes - index.arc(arc).first_source
-        place, slots = spans(row_starts[rows], row_starts[rows + 1] - row_starts[rows])
-        past = ties.event_weights(slots)[:, UNDECAYED] > 0
-        return place[past], rows[place[past]], slots[past]
 
+def _weights(timeline: Timeline, ages: np.ndarray) -> np.ndarray:
+    """[events, SCALES]"""
+    return np.exp2(-ages[:, None] / np.array([np.inf, *timeline.half_lives]))
+
+
+def _past_events(timeline: Timeline, nodes: np.ndarray, arc: int | None, now: int) -> _Events:
+    places, arcs = timeline.rows_of(nodes) if arc is None else (np.arange(len(nodes)), arc)
+    rows, slots = spans(*timeline.window(nodes[places], arcs, STATIC, now))
+    return _Events(places[rows], slots)
+
+
+def _strongest_walks(
+    timeline: Timeline, pattern: Pattern, source: int, candidate: int, now: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Their slots [walks, steps] and mass [walks, CHANNELS], by a beam search over single events, among the nodes
+    from which the candidate can still be reached.
+    """
+    arcs = [timeline.graph.schema.arcs([step])[0] if step else None for step in pattern]
     useful = [np.array([candidate])]
     for arc in reversed(arcs[1:]):
-        *_, slots = events(arc ^ 1, useful[0])  # the same relation, backwards
-        useful.insert(0, np.setdiff1d(neighbours[slots], [source]))
-    walks, nodes = _Walks(np.empty((1, 0), np.int64), np.ones((1, CHANNELS))), np.array([source])
+        backwards = None if arc is None else arc ^ 1
+        useful.insert(
+            0, np.setdiff1d(timeline.neighbours[_past_events(timeline, useful[0], backwards, now).slots], source)
+        )
+    walks, masses, nodes = np.empty((1, 0), np.int64), np.ones((1, CHANNELS)), np.array([source])
     for arc, allowed in zip(arcs, useful, strict=True):
         # Walks that stand on one node share its latest useful events, so that a hub is read once.
         distinct, which = np.unique(nodes, return_inverse=True)
-        place, rows, slots = events(arc, distinct)
-        options = pd.DataFrame({"place": place, "row": rows, "slot": slots})[np.isin(neighbours[slots], allowed)]
-        moves = pd.DataFrame({"place": which}).reset_index().merge(options.groupby("place").tail(BEAM))
-        walk, rows, slots = (moves[name].to_numpy() for name in ("index", "row", "slot"))
-        weights = ties.event_weights(slots)
-        mass = walks.mass[walk] * np.hstack([weights, weights / ties.totals.numpy()[rows]])
+        places, slots = _past_events(timeline, distinct, arc, now)
+        ages, youngest = _ages(timeline, slots, now), np.full(len(distinct), np.iinfo(np.int64).max)
+        np.minimum.at(youngest, places, ages)
+        relative = _weights(timeline, ages - youngest[places])  # so that no total is 0
+        totals = np.column_stack([np.bincount(places, column, len(distinct)) for column in relative.T])
+        options = pd.DataFrame({"place": places, "event": np.arange(len(slots)), "age": ages})
+        options = options[np.isin(timeline.neighbours[slots], allowed)].sort_values("age", kind="stable")
+        moves = pd.DataFrame({"place": which}).reset_index().merge(options.groupby("place").head(BEAM))
+        walk, event = moves["index"].to_numpy(), moves.event.to_numpy()
+        mass = masses[walk] * np.hstack([_weights(timeline, ages[event]), relative[event] / totals[places[event]]])
         best = np.argsort(-mass[:, CHANCES].sum(1), kind="stable")[:BEAM]
-        walks = _Walks(np.column_stack([walks.slots[walk], slots])[best], mass[best])
-        nodes = neighbours[slots[best]]
-    return walks
+        walks, masses = np.column_stack([walks[walk], slots[event]])[best], mass[best]
+        nodes = timeline.neighbours[walks[:, -1]]
+    return walks, masses

@@ -1,84 +1,92 @@
-"""Fits one target's forecaster, as embeddings become available for its origins."""
+"""Fits one forecaster for all targets: its meta-paths, and then a network for each look-ahead."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from dhgeep._runtime.seeds import derive_seed, seeded
+from dhgeep._runtime.memory import reusing_buffers
+from dhgeep._runtime.seeds import derive_seed
 from dhgeep.embedding.schedule import Observer, Progress
+from dhgeep.errors import InputError
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.io.clock import LIMIT
-from dhgeep.links.discovery import choose_paths
-from dhgeep.links.evidence import Evidence, feature_counts
-from dhgeep.links.examples import Examples, collect
-from dhgeep.links.network import Forecaster
-from dhgeep.links.plan import Plan, choose_origins
-from dhgeep.links.training import learn
+from dhgeep.links.course import Course, Slices
+from dhgeep.links.discovery import CHOSEN, choose_paths
+from dhgeep.links.forecaster import Forecaster, Head
+from dhgeep.links.plan import LOOK_AHEADS, WORDS, LookAhead, Plan, choose_half_lives, forecast_obstacle, limits_for
+from dhgeep.links.questions import MOST_ACTS, acts_of, source_gaps, traced_back
+from dhgeep.ops.evidence import Evidence
+from dhgeep.ops.timeline import Timeline
 
-MOST_EXAMPLES = 12_000
-
-
-class TrainedForecaster(NamedTuple):
-    plan: Plan
-    network: Forecaster
-    validation: dict[str, float]  # NDCG@10 of the best heuristic and of the forecaster; empty without examples
+MOST_SEARCHED = 12  # targets; more have no meta-paths sought for each
 
 
-def untrained_network(plan: Plan, seed: int, device: torch.device) -> Forecaster:
-    with seeded(seed):
-        return Forecaster(*feature_counts(plan)).to(device)
+def fit_forecaster(
+    graph: TemporalGraph,
+    targets: Sequence[MetaPath],
+    offered: Sequence[MetaPath],
+    seed: int,
+    device: torch.device,
+    observe: Observer = lambda progress: None,
+    look_aheads: Sequence[LookAhead] = LOOK_AHEADS,
+    valid_from: int | None = None,
+) -> Forecaster:
+    """`offered` are meta-paths to try beside those that are found. No look-ahead's head depends on the others.
+
+    With `valid_from`, the events from then on are the validation slice, and none are held out.
+    """
+    if obstacle := forecast_obstacle(graph, *targets):
+        raise InputError(obstacle)
+    fit = _Fit(graph, targets, derive_seed(seed, "forecaster"), observe, valid_from)
+    with reusing_buffers():
+        plan = fit.plan(offered)
+        return Forecaster(plan, {look_ahead: fit.head(plan, look_ahead, device) for look_ahead in look_aheads})
 
 
-class ForecasterFit:
+class _Fit:
     def __init__(
-        self,
-        graph: TemporalGraph,
-        target: MetaPath,
-        offered: Sequence[MetaPath],
-        seed: int,
-        device: torch.device,
-        uses_embedding: bool,
+        self, graph: TemporalGraph, targets: Sequence[MetaPath], seed: int, observe: Observer, valid_from: int | None
     ) -> None:
-        """`offered` are meta-paths to try beside those that are found."""
-        self.graph, self.device = graph, device
-        self.seed = derive_seed(seed, "forecaster", graph.schema.spell(target))
-        plan, self.origins = Plan.start(graph, target, uses_embedding), choose_origins(graph, target)
-        fitting = [path for path in offered if (path[0].start, path[-1].end) == (target[0].start, target[-1].end)]
-        self.plan = choose_paths(graph, plan, self.origins, fitting, np.random.default_rng(self.seed))
-        self.examples: list[Examples] = []
+        self.graph, self.targets, self.seed, self.observe = graph, targets, seed, observe
+        acts, gaps = acts_of(graph, targets, most=MOST_ACTS), source_gaps(graph, targets)
+        self.half_lives = {name: choose_half_lives(graph.usual(acts.times), gaps, name) for name in LOOK_AHEADS}
+        self.slices = (
+            Slices.of(acts.times, graph.end) if valid_from is None else Slices(valid_from, graph.end, graph.end)
+        )
+        self._timeline: Timeline | None = None
+        self.acts = traced_back(self.timeline("period"), targets, acts, most=1)
 
-    def collect(self, start: int, end: int, embeddings: Tensor | None) -> None:
-        """Takes the evidence of the origins in [start, end). The embeddings know nothing from `start` on."""
-        for number, origin in enumerate(self.origins):
-            if start <= origin.start < end:
-                evidence = Evidence(self.graph, self.plan, origin.start, origin.start, embeddings, self.device)
-                rng = np.random.default_rng(derive_seed(self.seed, number))
-                self.examples += collect(evidence, origin, MOST_EXAMPLES // len(self.origins), rng)
-                del evidence  # as large as the index, so never two at once
+    def timeline(self, look_ahead: LookAhead) -> Timeline:
+        if self._timeline is None or self._timeline.half_lives != self.half_lives[look_ahead]:
+            self._timeline = None  # first, so that two never coexist
+            self._timeline = Timeline(self.graph, self.half_lives[look_ahead])
+        return self._timeline
 
-    def joined_examples(self) -> Examples:
-        self.examples = [Examples(*map(torch.cat, zip(*self.examples, strict=True)))]
-        return self.examples[0]
+    def plan(self, offered: Sequence[MetaPath]) -> Plan:
+        is_searched = len(self.targets) <= MOST_SEARCHED
+        plan, metapaths = Plan.start(self.graph.schema, self.targets, is_searched), {}
+        for number, target in enumerate(self.targets):
+            fitting = [path for path in offered if (path[0].start, path[-1].end) == (target[0].start, target[-1].end)]
+            if is_searched:
+                self.observe(Progress("meta-paths", number / len(self.targets), None))
+                metapaths[target] = self._search(replace(plan, metapaths={target: ()}), number, fitting)
+            else:
+                metapaths[target] = tuple(path for path in fitting if path not in plan.patterns(target))[:CHOSEN]
+        return replace(plan, metapaths=metapaths)
 
-    def finish(self, observe: Observer = lambda progress: None) -> TrainedForecaster:
-        network, validation = untrained_network(self.plan, self.seed, self.device), {}
-        task = f"forecaster for {self.graph.schema.spell(self.plan.target)}"
-        if self.examples:
-            validation = learn(
-                network, self.joined_examples(), self.seed, lambda done: observe(Progress(task, done, None))
-            )
-        self.examples = []
-        return TrainedForecaster(self.plan, network.requires_grad_(False), validation)
+    def _search(self, plan: Plan, number: int, offered: Sequence[MetaPath]) -> tuple[MetaPath, ...]:
+        acts = self.acts.take(self.acts.targets == number)
+        rng = np.random.default_rng(derive_seed(self.seed, self.graph.schema.spell(self.targets[number])))
+        alone = acts._replace(targets=np.zeros_like(acts.targets))
+        return choose_paths(self.timeline("period"), plan, alone, self.slices.held_out, offered, rng)
 
+    def head(self, plan: Plan, look_ahead: LookAhead, device: torch.device) -> Head:
+        def on_progress(done: float) -> None:
+            self.observe(Progress(f"forecaster, {WORDS[look_ahead]}", done, None))
 
-def without_embedding(
-    graph: TemporalGraph, target: MetaPath, offered: Sequence[MetaPath], seed: int, device: torch.device
-) -> TrainedForecaster:
-    """For a target that comes after training, when the embedding has seen all the links to be learned from."""
-    fit = ForecasterFit(graph, target, offered, seed, device, uses_embedding=False)
-    fit.collect(-LIMIT, LIMIT, None)
-    return fit.finish()
+        limits = limits_for(self.graph.schema, self.targets, look_ahead)
+        evidence = Evidence(self.timeline(look_ahead), list(map(plan.patterns, self.targets)), limits, device)
+        course = Course(look_ahead, plan, evidence, self.acts, derive_seed(self.seed, look_ahead), on_progress)
+        return course.run(self.slices)

@@ -1,86 +1,164 @@
 """The forecaster's network: from the evidence for each candidate to its share of the source's next links."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
+from torch.nn.functional import linear, pad
 
-from dhgeep.ops.reach import SCALES, SLOW
+from dhgeep.ops.evidence import SOURCE_FIELDS, TOKEN_FIELDS, Pools, compress_, pair_fields
 
-MEMBERS = 4
-HIDDEN = 16  # units in each member
-# Simple scores from the same evidence. Unlike the baselines of `evaluate`, they decay at every step of a path.
-PRIORS = [(name, scale) for name in ("popularity", "repeat", "path chance") for scale in range(SCALES)]
-
-# Mass well below the inverse of these counts as none: a tenth of an event, or one walk in a thousand.
-_SENSITIVITY = (10.0,) * SCALES + (1000.0,) * SCALES
+# A figure well below the inverse of its sensitivity counts as none: a tenth of an event, or one walk in a thousand.
+SENSITIVITY = {
+    **dict.fromkeys(["path count", "tie count", "is target", "is reverse"], 10.0),
+    **dict.fromkeys(["path chance", "tie share"], 1000.0),
+    **dict.fromkeys(["age", "gap", "lifespan"], 4.0),
+}
+REST_HIDDEN = 16
 _RIDGE = 0.5
+# A matrix product rounds in other ways when it is small or ends in a part of a tile. Padding to this many rows keeps
+# a source's scores the same whoever else is asked for.
+TILE = 64
 
 
-def log_mass(mass: Tensor) -> Tensor:
-    return mass.mul(mass.new_tensor(_SENSITIVITY)).add_(1).log_()  # faster than log1p
+def sensitivities(fields: Sequence[str]) -> Tensor:
+    return torch.tensor([SENSITIVITY.get(field, 1.0) for field in fields])
+
+
+class Size(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    members: int = Field(ge=1, le=64)  # networks side by side, whose scores are averaged
+    hidden: int = Field(ge=1, le=1024)  # units in each layer of each
+    layers: int = Field(ge=1, le=2)
+    token: int = Field(ge=1, le=1024)  # units for each of the source's ties
 
 
 class Features(NamedTuple):
-    pair: Tensor  # [sources, width, pair features]
-    source: Tensor  # [sources, source features]
-    priors: Tensor  # [sources, width, priors]: logarithms of their scores
+    pairs: Tensor  # [queries, width, pair fields]
+    sources: Tensor  # [queries, source fields]
+    targets: Tensor  # [queries]: rows of the network's tables
+    tokens: Tensor  # [tokens, token fields]
+    token_steps: Tensor  # [tokens]: likewise
+    token_pairs: Tensor  # [tokens]: query * width + place
 
 
-class WhitenedLinear(nn.Module):
-    """A linear layer that learns in decorrelated coordinates: time scales and paths repeat one another."""
+class Compression(nn.Module):
+    """From raw evidence to features, by log(1 + sensitivity * figure)."""
 
-    mean: Tensor
-    whitening: Tensor
+    pair: Tensor
+    source: Tensor
+    token: Tensor
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, paths: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(inputs, outputs)
-        self.register_buffer("mean", torch.zeros(inputs))
-        self.register_buffer("whitening", torch.eye(inputs))
+        for name, fields in (("pair", pair_fields(paths)), ("source", SOURCE_FIELDS), ("token", TOKEN_FIELDS)):
+            self.register_buffer(name, sensitivities(fields))
+
+    def forward(self, pools: Pools, targets: Tensor, steps: Tensor) -> Features:
+        """Overwrites the pools. `steps` has the network's row for each arc of the graph."""
+        places, arcs = pools.token_keys.flatten(0, 1).unbind(1)
+        real = (places >= 0).nonzero()[:, 0]
+        queries = real // max(1, pools.tokens.shape[1])
+        return Features(
+            pairs=compress_(pools.pairs, self.pair),
+            sources=compress_(pools.sources[:, 0], self.source),
+            targets=targets,
+            tokens=compress_(pools.tokens.flatten(0, 1).index_select(0, real), self.token),
+            token_steps=steps[arcs[real]],
+            token_pairs=queries * pools.pairs.shape[1] + places[real],
+        )
+
+
+class WhitenedLinear(nn.Linear):
+    """Between `adapt` and `fold` it learns in decorrelated coordinates: time scales and paths repeat one another."""
+
+    _whitening: tuple[Tensor, Tensor] | None = None  # the mean, and the matrix
 
     def adapt(self, samples: Tensor) -> None:
-        variances, axes = torch.linalg.eigh(torch.atleast_2d(samples.double().T.cov(correction=0)))
-        self.mean.copy_(samples.mean(0))
-        self.whitening.copy_((axes * (variances.clamp(min=0) + _RIDGE).rsqrt()) @ axes.T)
+        if len(samples):
+            variances, axes = torch.linalg.eigh(samples.T.cov(correction=0).double())
+            self._whitening = samples.mean(0), ((axes * (variances.clamp(min=0) + _RIDGE).rsqrt()) @ axes.T).float()
+
+    def _plain(self) -> tuple[Tensor, Tensor]:
+        if self._whitening is None:
+            return self.weight, self.bias
+        mean, matrix = self._whitening
+        weight = self.weight @ matrix
+        return weight, self.bias - weight @ mean
+
+    def fold(self) -> None:
+        self.weight.data, self.bias.data = (own.detach() for own in self._plain())
+        self._whitening = None
 
     def forward(self, inputs: Tensor) -> Tensor:
-        weight = self.linear.weight @ self.whitening
-        return nn.functional.linear(inputs, weight, self.linear.bias - weight @ self.mean)
+        return linear(inputs, *self._plain())
 
 
-class Forecaster(nn.Module):
-    """An ensemble of small networks, one for each fold of the sources, blended with the best prior.
+def _tiled(rows: Tensor) -> Tensor:
+    spare = -len(rows) % TILE
+    return pad(rows, (0, 0) * (rows.dim() - 1) + (0, spare)) if spare else rows
 
-    Cross-validation sets `heuristic`, that prior's place in PRIORS, and `blend`, its weight and the ensemble's.
-    """
 
-    heuristic: Tensor
-    blend: Tensor
+class Network(nn.Module):
+    """One for all targets. The last row of each table is for a relation or a target that training did not have."""
 
-    def __init__(self, pair_features: int, source_features: int) -> None:
+    def __init__(self, size: Size, paths: int, steps: int, targets: int) -> None:
         super().__init__()
-        self.pair = WhitenedLinear(pair_features, MEMBERS * HIDDEN)
-        self.source = WhitenedLinear(source_features, (MEMBERS + 1) * HIDDEN)
-        self.output = nn.Parameter(torch.randn(MEMBERS, HIDDEN) / HIDDEN)
-        self.rest = nn.Linear(HIDDEN, 1)
-        self.register_buffer("heuristic", torch.tensor(PRIORS.index(("path chance", SLOW))))
-        self.register_buffer("blend", torch.tensor([1.0, 0.0]))
+        self.size, units = size, size.members * size.hidden
+        self.pair = WhitenedLinear(len(pair_fields(paths)), units)
+        self.source = WhitenedLinear(len(SOURCE_FIELDS), units + REST_HIDDEN)
+        self.target = nn.Parameter(torch.zeros(targets + 1, units + REST_HIDDEN))
+        self.token = WhitenedLinear(len(TOKEN_FIELDS), size.token)
+        # A tie's relation, and how it excites the target: each has a term of its own, and a factor.
+        self.token_step = nn.Parameter(torch.randn(steps + 1, 2, size.token) * torch.tensor([[0.0], [0.5]]))
+        self.token_target = nn.Parameter(torch.zeros(targets + 1, 2, size.token))
+        self.token_deeper = nn.Linear(size.token, size.token) if size.layers > 1 else None
+        self.token_output = nn.Linear(size.token, units, bias=False)
+        self.deeper = nn.Linear(size.hidden, units) if size.layers > 1 else None
+        self.output = nn.Parameter(torch.randn(size.members, size.hidden) / size.hidden)
+        self.rest = nn.Linear(REST_HIDDEN, 1)
 
-    def _hidden(self, pair: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
-        shared, own = self.source(source).split([MEMBERS * HIDDEN, HIDDEN], dim=1)
-        hidden = self.pair(pair).add_(shared[: len(pair), None]).relu_()
-        return hidden, (own.relu() * self.rest.weight).sum(1) + self.rest.bias
+    def adapt(self, pairs: Tensor, sources: Tensor, tokens: Tensor) -> None:
+        for layer, samples in ((self.pair, pairs), (self.source, sources), (self.token, tokens)):
+            layer.adapt(samples)
 
-    def members(self, pair: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
-        """Each member's log-intensities [members, sources, width], and the log-odds [sources] that a link goes
-        to none of the pool.
-        """
-        hidden, rest = self._hidden(pair, source)
-        return (hidden @ torch.block_diag(*self.output).T).permute(2, 0, 1), rest
+    def finished(self) -> "Network":
+        for layer in (self.pair, self.source, self.token):
+            layer.fold()
+        return self.requires_grad_(False)
+
+    def _excitation(self, features: Features, pairs: int) -> Tensor:
+        """[pairs, token units]: the sum over the source's ties to each candidate."""
+        count, width = len(features.tokens), features.pairs.shape[1]
+        step_term, step_factor = self.token_step.index_select(0, features.token_steps).unbind(1)
+        targets = features.targets[features.token_pairs // width]
+        target_term, target_factor = self.token_target.index_select(0, targets).unbind(1)
+        own = self.token(_tiled(features.tokens))[:count]
+        hidden = (own + step_term + target_term + step_factor * target_factor).relu_()
+        if self.token_deeper is not None:
+            hidden = self.token_deeper(_tiled(hidden))[:count].relu()
+        return hidden.new_zeros((pairs, hidden.shape[1])).index_add_(0, features.token_pairs, hidden)
 
     def forward(self, features: Features) -> tuple[Tensor, Tensor]:
-        """The log-intensities [sources, width], and the log-odds of the rest. It takes its own prior alone."""
-        hidden, rest = self._hidden(features.pair, features.source)
-        mean = hidden @ (self.output.flatten() / MEMBERS)
-        return self.blend[0] * features.priors[..., 0] + self.blend[1] * mean, rest
+        """Each member's log-intensities [members, queries, width], and the log-odds [queries] that a link goes to
+        none of the pool.
+        """
+        (queries, width, _), size = features.pairs.shape, self.size
+        context = self.source(_tiled(features.sources))[:queries] + self.target.index_select(0, features.targets)
+        shared, own = context.split([size.members * size.hidden, REST_HIDDEN], dim=1)
+        hidden = self.pair(_tiled(features.pairs.flatten(0, 1)))
+        if len(features.tokens):
+            hidden.addmm_(self._excitation(features, len(hidden)), self.token_output.weight.T)
+        if len(hidden) == queries * width and not hidden.requires_grad:
+            hidden.view(queries, width, -1).add_(shared[:, None])
+        else:
+            hidden = _tiled((hidden[: queries * width].view(queries, width, -1) + shared[:, None]).flatten(0, 1))
+        hidden = hidden.relu_()
+        if self.deeper is not None:
+            weight = torch.block_diag(*self.deeper.weight.split(size.hidden))
+            hidden = linear(hidden, weight, self.deeper.bias).relu_()
+        logits = (hidden @ torch.block_diag(*self.output).T)[: queries * width]
+        return logits.T.reshape(-1, queries, width), (own.relu() * self.rest.weight).sum(1) + self.rest.bias

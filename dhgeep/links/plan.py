@@ -1,98 +1,157 @@
-"""What a forecaster looks at, and the moments in the history at which it learns."""
+"""What a forecaster looks at: its meta-paths, its time scales and its limits."""
 
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 
-from dhgeep.errors import InputError
 from dhgeep.graph.partners import target_times
-from dhgeep.graph.schema import MetaPath, Step, flipped
-from dhgeep.graph.split import cut_at_share, usual_span
+from dhgeep.graph.schema import MetaPath, Schema, Step, flipped
+from dhgeep.graph.split import usual_span
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.ops.evidence import Limits, Pattern
 
-TARGET_PATH, PEER_PATH = 0, 1  # places in a plan
-MOST_STEPS_OF_A_NODE = 6
-FIRST_ORIGIN, LAST_ORIGIN, ORIGINS = 0.3, 0.93, 10  # as shares of the target's events
-FUTURE = 0.3
-SHORTEST_HALF_LIFE = (1 / 256, 1 / 64)  # its bounds, as shares of the history
+log = logging.getLogger("dhgeep")
+
+# A period ahead: who will the source's partners be? The next event: given that it acts now, with whom?
+LookAhead = Literal["period", "next"]
+LOOK_AHEADS: tuple[LookAhead, ...] = get_args(LookAhead)
+WORDS: dict[LookAhead, str] = {"period": "a period ahead", "next": "next event"}
+
+# A meta-path in terms of the target, so that it means the same for each: T is the target, F its first step, and *
+# any relation either way. A small letter goes backwards.
+Shape = str
+TARGET_PATH, PEER_PATH = 0, 1  # places among the shapes
+FIXED_SHAPES = ("T", "FfT")
+DIRECT = "*"
+WILD_SHAPES = ("**", "***")
+
+LIMITS: dict[LookAhead, Limits] = {
+    "period": Limits(
+        budget=32_768,
+        frontier=256,
+        side_frontier=96,
+        transit=128,
+        pool=128,
+        popular=40,
+        repeats=32,
+        ties=64,
+        scanned=512,
+        board=64,
+    ),
+    "next": Limits(
+        budget=1024,
+        frontier=32,
+        side_frontier=32,
+        transit=64,
+        pool=128,
+        popular=24,
+        repeats=72,
+        ties=128,
+        scanned=1024,
+        board=64,
+    ),
+}
+# Its bounds, as shares of the history. Between them it is the usual gap between two of a source's events.
+SHORTEST_HALF_LIFE: dict[LookAhead, tuple[float, float]] = {"period": (1 / 256, 1 / 64), "next": (1 / 65_536, 1 / 64)}
 
 
 @dataclass(frozen=True)
 class Plan:
-    paths: tuple[MetaPath, ...]  # the target, the path through the source's peers, then those that validation chose
-    half_lives: tuple[float, ...]  # in ticks, longest first
-    uses_embedding: bool
+    steps: tuple[Step, ...]  # those that the network has weights for
+    shapes: tuple[Shape, ...]
+    metapaths: Mapping[MetaPath, tuple[MetaPath, ...]]  # for each target, its own beside the shapes
 
     @classmethod
-    def start(cls, graph: TemporalGraph, target: MetaPath, uses_embedding: bool) -> "Plan":
-        """With the priors' paths alone."""
-        if obstacle := forecast_obstacle(graph, target):
-            raise InputError(obstacle)
-        through_peers = (target[0], target[0].flipped(), *target)
-        return cls((target, through_peers), _half_lives(graph, target), uses_embedding)
+    def start(cls, schema: Schema, targets: Sequence[MetaPath], is_searched: bool) -> "Plan":
+        """Longer shapes with * stand in for meta-paths that are not to be searched for, target by target."""
+        shapes = list(FIXED_SHAPES)
+        if most_readings(schema, targets, 1) > all(len(target) == 1 for target in targets):
+            shapes.append(DIRECT)
+        shapes += [shape for shape in WILD_SHAPES if not is_searched and most_readings(schema, targets, len(shape))]
+        return cls(schema.steps, tuple(shapes), dict.fromkeys(targets, ()))
 
     @property
-    def target(self) -> MetaPath:
-        return self.paths[TARGET_PATH]
+    def targets(self) -> list[MetaPath]:
+        return list(self.metapaths)
 
-    @property
-    def source_steps(self) -> list[Step]:
-        """The steps by which the source's activity is measured."""
-        return list(dict.fromkeys(path[0] for path in self.paths))[:MOST_STEPS_OF_A_NODE]
+    @cached_property
+    def width(self) -> int:
+        """How many patterns each target has."""
+        return len(self.shapes) + max(map(len, self.metapaths.values()))
 
-    @property
-    def candidate_steps(self) -> list[Step]:
-        return list(dict.fromkeys(path[-1].flipped() for path in self.paths))[:MOST_STEPS_OF_A_NODE]
-
-    @property
-    def steps(self) -> set[Step]:
-        return {*(step for path in self.paths for step in path), *flipped(self.target), *self.candidate_steps}
-
-
-class Origin(NamedTuple):
-    """Evidence is taken from before `start`, and labels from [start, end)."""
-
-    start: int
-    end: int
+    def patterns(self, target: MetaPath) -> list[Pattern]:
+        """Also for a target that training did not have. Empty ones make up the number."""
+        letters: dict[str, Pattern] = {"T": target, "t": flipped(target), "F": target[:1], "f": flipped(target[:1])}
+        shaped = [tuple(step for letter in shape for step in letters.get(letter, (None,))) for shape in self.shapes]
+        own: list[Pattern] = [*shaped, *self.metapaths.get(target, ())]
+        return own + [()] * (self.width - len(own))
 
 
-def forecast_obstacle(graph: TemporalGraph, target: MetaPath) -> str | None:
-    times = target_times(graph, target)
+def most_readings(schema: Schema, targets: Sequence[MetaPath], length: int) -> int:
+    """The most meta-paths of a length that join the two types of any target."""
+    kinds = Counter((step.start, step.end) for step in schema.steps)
+    most = 0
+    for start, end in {(target[0].start, target[-1].end) for target in targets}:
+        reached = Counter({start: 1})
+        for _ in range(length):
+            earlier, reached = reached, Counter()
+            for (one, other), count in kinds.items():
+                reached[other] += earlier[one] * count
+        most = max(most, reached[end])
+    return most
+
+
+def limits_for(schema: Schema, targets: Sequence[MetaPath], look_ahead: LookAhead) -> Limits:
+    has_ties = most_readings(schema, targets, 1) > 0
+    return LIMITS[look_ahead] if has_ties else LIMITS[look_ahead].model_copy(update={"ties": 0})
+
+
+def all_targets(graph: TemporalGraph) -> list[MetaPath]:
+    """Every timed relation in both directions, the busiest first."""
+    timed = [step for step in graph.schema.steps if graph.edges[step.relation].time is not None]
+    return [(step,) for step in sorted(timed, key=lambda step: -len(graph.edges[step.relation]))]
+
+
+def forecast_obstacle(graph: TemporalGraph, *targets: MetaPath) -> str | None:
+    """Why these targets, taken together, have no past to learn from."""
+    timed = (own for target in targets if len(own := target_times(graph, target)))
+    times = np.array([end for own in timed for end in (own.min(), own.max())])
     if len(times) and times.min() < times.max():
         return None
     reason = (
         f"all its events are at one time, {graph.clock.show_one(times[0])}" if len(times) else "it has no timed events"
     )
-    return f"{graph.schema.spell(target)} cannot be forecast: {reason}; --scorer distance ranks without time"
+    return f"{graph.schema.spell(targets[0])} cannot be forecast: {reason}; --scorer distance ranks without time"
+
+
+def forecastable(graph: TemporalGraph, targets: Sequence[MetaPath], together: bool) -> list[MetaPath]:
+    """Those that have a past to learn from, each or `together`. The user is told of the others."""
+    kept: list[MetaPath] = []
+    for group in [targets] if together and targets else [[target] for target in targets]:
+        if obstacle := forecast_obstacle(graph, *group):
+            log.warning(obstacle)
+        else:
+            kept += group
+    return kept
 
 
 def next_moment(times: np.ndarray, graph: TemporalGraph) -> int:
     """When the next of these events is due: one usual gap after the graph's last. For yearly data, the next year."""
     times = graph.usual(times)
-    latest = np.unique(np.partition(times, max(0, len(times) - 100_000))[-100_000:])
+    latest = np.unique(np.partition(times, max(0, len(times) - 100_000))[-100_000:]) if len(times) else times
     gaps = np.diff(latest if len(latest) > 1 else np.unique(times))
     return graph.last + (int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 1)
 
 
-def _half_lives(graph: TemporalGraph, target: MetaPath) -> tuple[float, ...]:
-    """From a quarter of the history down to the usual gap between two of a source's events."""
-    span, index = usual_span(graph.usual(target_times(graph, target))), graph.index()
-    starts = index.row_starts[index.arc(graph.schema.arcs(target)[0]).row_bounds].numpy()
-    gaps = np.diff(index.times[starts[0] : starts[-1]].numpy(), append=0)
-    gaps[starts[starts > starts[0]] - starts[0] - 1] = 0  # from one row to the next
-    usual_gap = np.median(gaps[gaps > 0]) if (gaps > 0).any() else span
-    longest = span / 4
-    least, most = (span * share for share in SHORTEST_HALF_LIFE)
+def choose_half_lives(times: np.ndarray, gaps: np.ndarray, look_ahead: LookAhead) -> tuple[float, float, float]:
+    """From a quarter of the history down to the usual one of the `gaps` between a source's events."""
+    span = usual_span(times)
+    longest, usual_gap = span / 4, np.median(gaps) if len(gaps) else span
+    least, most = (span * share for share in SHORTEST_HALF_LIFE[look_ahead])
     shortest = float(np.clip(usual_gap, least, most))
     return longest, (longest * shortest) ** 0.5, shortest
-
-
-def choose_origins(graph: TemporalGraph, target: MetaPath) -> list[Origin]:
-    """Spread over the target's later events, each with a share of the next ones as its future."""
-    times, origins = target_times(graph, target), {}
-    for share in np.linspace(FIRST_ORIGIN, LAST_ORIGIN, ORIGINS):
-        if (start := cut_at_share(times, share)) is not None:
-            end = cut_at_share(times, share + FUTURE) if share + FUTURE < 1 else None
-            origins[start] = Origin(start, end if end is not None and end > start else graph.end)
-    return list(origins.values())

@@ -1,90 +1,89 @@
-"""The forecaster as a scorer. A score is the candidate's expected share of the source's next partners."""
+"""The forecaster as the scorer of one target at one time, for nodes numbered within their types."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid, pad
 
-from dhgeep.graph.sparse import contains
-from dhgeep.links.evidence import Evidence, Pool
-from dhgeep.links.network import Features, Forecaster
+from dhgeep.graph.schema import MetaPath
+from dhgeep.graph.sparse import entry_rows
+from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.links.examples import is_listed
+from dhgeep.links.outsiders import Outsiders
+from dhgeep.links.ranker import Ranker, Scored
+from dhgeep.ops.evidence import Queries
 from dhgeep.ops.nearest import best_first
 from dhgeep.ranking.scores import DefaultScores, Scoring, SparseScores
 
-PAIRS_AT_ONCE = 1 << 15  # few enough for their features to stay in the cache
-# A matrix product rounds in other ways when it is small or ends in a part of a tile. Padding to these sizes
-# keeps a source's scores the same whoever else is asked for.
-SOURCE_TILE, CANDIDATE_TILE = 16, 64
 
-
+@dataclass(frozen=True)
 class ForecasterScorer:
-    def __init__(self, evidence: Evidence, network: Forecaster) -> None:
-        self.evidence, self.network, self.prior = evidence, network, int(network.heuristic)
+    ranker: Ranker  # of one target
+    now: int
+    outsiders: Callable[[], Outsiders]  # few queries need them
 
-    def _tensor(self, numbers: np.ndarray) -> Tensor:
-        return torch.tensor(numbers, dtype=torch.int32, device=self.evidence.device)
+    @property
+    def graph(self) -> TemporalGraph:
+        return self.ranker.timeline.graph
 
-    def logits(self, pool: Pool) -> tuple[Tensor, Tensor]:
-        """Log-intensities, -inf at padding; and the log-odds that a link goes to none of the usual pool."""
-        rows, width = pool.candidates.shape
-        pair, source, priors = self.evidence.features(pool, self.prior)
-        if spare := -width % CANDIDATE_TILE:
-            pair, priors = pad(pair, (0, 0, 0, spare)), pad(priors, (0, 0, 0, spare))
-        logits, rest = self.network(Features(pair, pad(source, (0, 0, 0, -rows % SOURCE_TILE)), priors))
-        return logits[:, :width].where(pool.candidates >= 0, -torch.inf), rest[:rows]
+    @property
+    def target(self) -> MetaPath:
+        return self.ranker.targets[0]
 
-    def pooled(self, sources: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        """Each source's pool with its log shares, and what turns a log-intensity into a log share."""
-        parts = []
-        for part in self._tensor(sources).split(PAIRS_AT_ONCE // 128):
-            pool = self.evidence.pool(part)
-            logits, rest = self.logits(pool)
-            shift = (logsigmoid(-rest.double()) - logits.double().logsumexp(1).clamp(min=-1e4)).float()[:, None]
-            parts.append((pool.candidates, logits + shift, shift))
-        candidates, log_shares, shifts = map(torch.cat, zip(*parts, strict=True))
-        return candidates, log_shares, shifts
+    @property
+    def dst_rows(self) -> slice:
+        return self.graph.rows[self.target[-1].end]
 
-    def _log_shares(self, sources: np.ndarray, candidates: Tensor, shifts: Tensor) -> Tensor:
-        at_once = max(1, PAIRS_AT_ONCE // max(1, candidates.shape[1]))
-        rows = [
-            torch.cat([self.logits(self.evidence.pool_of(own, part))[0] for part in given.split(PAIRS_AT_ONCE, 1)], 1)
-            for own, given in zip(self._tensor(sources).split(at_once), candidates.split(at_once), strict=True)
-        ]
-        return (torch.cat(rows) + shifts).clamp(max=0)
+    def _tensor(self, numbers: np.ndarray, kind: torch.dtype = torch.int32) -> Tensor:
+        return torch.tensor(numbers, dtype=kind, device=self.ranker.device)
+
+    def _shifted(self, nodes: Tensor, sign: int) -> Tensor:
+        """From a candidate's number within its type to that across all types, or back."""
+        return (nodes + sign * self.dst_rows.start).where(nodes >= 0, -1)
+
+    def queries(self, sources: np.ndarray) -> Queries:
+        nodes = self._tensor(sources) + self.graph.rows[self.target[0].start].start
+        return Queries(nodes, torch.zeros_like(nodes), torch.full_like(nodes, self.now, dtype=torch.int64))
+
+    def pooled(self, sources: np.ndarray) -> Scored:
+        scored = self.ranker.pooled(self.queries(sources))
+        return scored._replace(candidates=self._shifted(scored.candidates, -1))
 
     def top(self, sources: np.ndarray, k: int, excluded: sp.csr_array) -> tuple[Tensor, Tensor]:
-        candidates, log_shares, shifts = self.pooled(sources)
-        on_host = candidates.cpu().numpy()
-        allowed = (on_host >= 0) & ~contains(excluded, on_host)
-        log_shares = log_shares.where(torch.from_numpy(allowed).to(log_shares.device), -torch.inf)
-        missing = np.minimum(k, excluded.shape[1] - np.diff(excluded.indptr)) - allowed.sum(1)
-        if len(short := np.flatnonzero(missing > 0)):  # the next most popular make up the number
-            by_popularity = self.evidence.by_popularity.cpu().numpy()
-            more = np.full((len(sources), missing.max()), -1)
-            for row in short:
-                taken = np.concatenate(
-                    [on_host[row], excluded.indices[excluded.indptr[row] : excluded.indptr[row + 1]]]
-                )
-                head = by_popularity[: missing[row] + len(taken)]
-                more[row, : missing[row]] = head[~np.isin(head, taken)][: missing[row]]
-            extra, scores = self._tensor(more), log_shares.new_full(more.shape, -torch.inf)
-            scores[short] = self._log_shares(sources[short], extra[short], shifts[short])
-            candidates, log_shares = torch.cat([candidates, extra], 1), torch.cat([log_shares, scores], 1)
+        queries, width = self.queries(sources), self.graph.num_nodes
+        candidates, log_shares, shifts = self.ranker.pooled(queries)
+        barred = self._tensor(
+            entry_rows(excluded) * width + excluded.indices + self.dst_rows.start, torch.int64
+        ).sort()[0]
+        log_shares = log_shares.masked_fill(is_listed(barred, candidates, width), -torch.inf)
         nodes, best = best_first(candidates, log_shares, k)
-        return nodes, as_share(best)
+        if nodes.shape[1] < k or nodes.min() < 0:  # the next most active make up the number
+            extra = self._first_outsiders(candidates, barred, k - (nodes >= 0).sum(1))
+            if len(short := (extra[:, 0] >= 0).nonzero()[:, 0]):
+                scores = best.new_full(extra.shape, -torch.inf)
+                scores[short] = self.ranker.log_shares(queries.take(short), extra[short], shifts[short])
+                nodes, best = best_first(torch.cat([nodes, extra], 1), torch.cat([best, scores], 1), k)
+        return self._shifted(nodes, -1), as_share(best)
+
+    def _first_outsiders(self, pools: Tensor, barred: Tensor, wanted: Tensor) -> Tensor:
+        outsiders, rows = self.outsiders(), self.dst_rows
+        starts, ends = (torch.full_like(wanted, position) for position in (rows.start, rows.stop))
+        found = outsiders.first(outsiders.taken(pools, barred), starts, ends, int(wanted.max()))
+        return found.where(torch.arange(found.shape[1], device=found.device) < wanted[:, None], -1)
 
     def score(self, sources: np.ndarray, candidates: np.ndarray) -> Tensor:
         """A source's share of itself is 0."""
-        given = self._tensor(candidates)
-        return as_share(self._log_shares(sources, given, self.pooled(sources)[2])).where(given >= 0, -torch.inf)
+        queries, given = self.queries(sources), self._shifted(self._tensor(candidates), 1)
+        log_shares = self.ranker.log_shares(queries, given, self.ranker.pooled(queries).shifts)
+        return as_share(log_shares).where(given >= 0, -torch.inf)
 
     @property
     def full_scoring(self) -> Scoring:
-        """Those outside the pool come after it, by popularity."""
-        usual = DefaultScores(-1.0 - self.evidence.by_popularity.argsort().cpu().numpy())
+        """Those outside the pool come after it."""
+        usual = DefaultScores(-1.0 - self.outsiders().positions[self.dst_rows].cpu().numpy())
 
         def scoring(sources: np.ndarray) -> Iterator[tuple[np.ndarray, SparseScores]]:
             candidates, log_shares, _ = (tensor.cpu().numpy() for tensor in self.pooled(sources))

@@ -1,6 +1,9 @@
-"""Trains the forecaster's networks, and lets validation weigh them against the best prior."""
+"""Trains a network. Validation says when it stops."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,112 +11,88 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from dhgeep.embedding.table import DenseAdam, flattened
 from dhgeep.links.examples import Examples
-from dhgeep.links.network import MEMBERS, Forecaster
-from dhgeep.ranking.metrics import discounted_gain, ndcg
+from dhgeep.links.judge import assured, choice_loss, mean_logits
+from dhgeep.links.network import Network, Size
 
-BATCH = 64
-PASSES = 12
-STEPS = (60, 700)  # the fewest and the most
-RATE = 0.01
-WEIGHT_DECAY = 0.5
-NOISE = 0.15  # on the features, so that a candidate cannot be told by its exact counts
-CAUTION = 1.0  # standard errors
-MOST_JUDGED = 3000
-TOP = 10
+WARM_UP = 20  # steps
+FEWEST_STEPS = 40
+PATIENCE = 2  # checks without a better validation loss
 
 
-def learn(network: Forecaster, examples: Examples, seed: int, on_step: Callable[[float], None]) -> dict[str, float]:
-    """Returns the validation NDCG@10, within the pool, of the best prior and of the result."""
-    generator, device = torch.Generator().manual_seed(seed), examples.pair.device
-    count = len(examples.links)
-    judged = Examples(*(field[torch.linspace(0, count - 1, min(count, MOST_JUDGED)).long()] for field in examples))
-    network.pair.adapt(judged.pair[judged.sample_weight > 0])
-    network.source.adapt(judged.source)
+class Recipe(NamedTuple):
+    sizes: tuple[Size, ...]  # smallest first
+    questions: int
+    batch: int
+    width: int  # candidates kept of a pool
+    rate: float
+    weight_decay: float
+    noise: float  # on the features, so that a candidate cannot be told by its exact counts
+    most_steps: int
 
-    steps = min(max(PASSES * count // BATCH, STEPS[0]), STEPS[1])
-    passes = [torch.randperm(count, generator=generator) for _ in range(steps * BATCH // count + 1)]
-    order = torch.cat(passes).to(device)
-    noise = NOISE * torch.randn((3 * BATCH, *examples.pair.shape[1:]), generator=generator).to(device)
-    # A source with many links counts for more, though not in proportion.
-    weights = examples.links.rsqrt() / examples.links.sqrt().mean()
-    labels, offsets = examples.linked * examples.sample_weight, _log(examples.sample_weight)
-    is_in_training_folds = _fold(examples.node) != torch.arange(MEMBERS, device=device)[:, None]
-    member_weights = is_in_training_folds * weights
-    outside = 1 - (labels.sum(1) / examples.links).clamp(max=1)
-    optimiser = DenseAdam(network)
-    for step, rows in enumerate(order.split(BATCH)[:steps]):
-        shift = step * 37 % (2 * BATCH)
-        pair = examples.pair.index_select(0, rows).add_(noise[shift : shift + BATCH])
+
+class Trial(NamedTuple):
+    network: Network
+    steps: int
+    losses: Tensor  # for each validation query
+
+    def beats(self, other: "Trial") -> bool:
+        return assured(other.losses - self.losses) > 0
+
+
+class Learner:
+    """Adam at a constant rate. What is judged and kept is a running mean of the weights."""
+
+    def __init__(self, network: Network, recipe: Recipe, seed: int) -> None:
+        self.network, self.mean, self.recipe = network, copy.deepcopy(network).requires_grad_(False), recipe
+        self.optimiser, self.steps = DenseAdam(network), 0
+        self.generator = torch.Generator().manual_seed(seed)
+        self.noise = torch.empty(0)
+        self.best: Trial | None = None
+        self.waited = 0  # checks since then
+
+    def _shuffled(self, batches: Sequence[Examples]) -> Iterator[Examples]:
+        while True:
+            yield from (batches[i] for i in torch.randperm(len(batches), generator=self.generator).tolist())
+
+    def _noisy(self, values: Tensor) -> Tensor:
+        if not self.recipe.noise:
+            return values.float()
+        if len(self.noise) < 2 * values.numel():
+            self.noise = self.recipe.noise * torch.randn(3 * values.numel(), generator=self.generator).to(values.device)
+        shift = int(torch.randint(len(self.noise) - values.numel() + 1, (), generator=self.generator))
+        return values.float().add_(self.noise[shift : shift + values.numel()].view(values.shape))
+
+    def step(self, batch: Examples, rate: float) -> None:
+        own = batch.features
+        features = own._replace(pairs=self._noisy(own.pairs), tokens=self._noisy(own.tokens))
+        outside = 1 - ((batch.linked * batch.sample_weight).sum(1) / batch.links).clamp(max=1)
         with torch.enable_grad():
-            members, rest = network.members(pair, examples.source[rows])
-            members = members.contiguous()
-            log_shares = members - (members + offsets[rows]).logsumexp(2, keepdim=True)
-            choice = -((log_shares * labels[rows]).sum(2) * member_weights[:, rows]).mean()
-            loss = choice + binary_cross_entropy_with_logits(rest, outside[rows])
-        grads = torch.autograd.grad(loss, optimiser.parameters)
-        rate = RATE * min((step + 1) / 20, 1 - step / steps)  # a linear warm-up, then a linear decay
-        optimiser.step(flattened(grads), rate, step + 1, WEIGHT_DECAY)
-        on_step((step + 1) / steps)
-    return _set_blend(network, judged)
+            members, rest = self.network(features)
+            loss = choice_loss(members, batch).mean() + binary_cross_entropy_with_logits(rest, outside)
+        grads = torch.autograd.grad(loss, self.optimiser.parameters, materialize_grads=True)
+        self.steps += 1
+        rate *= self.recipe.rate * min(1, self.steps / WARM_UP)
+        self.optimiser.step(flattened(grads), rate, self.steps, self.recipe.weight_decay)
+        with torch.no_grad():
+            torch._foreach_lerp_(list(self.mean.parameters()), list(self.network.parameters()), min(1, 8 / self.steps))
 
+    def train(
+        self, batches: Sequence[Examples], valid: Sequence[Examples], most: int, on_step: Callable[[], None]
+    ) -> Trial:
+        """Until validation stops improving, or `most` steps have been taken in all. Returns the best so far."""
+        stream = self._shuffled(batches)
+        while self.best is None or (self.waited < PATIENCE and self.steps < most):
+            for batch in islice(stream, min(max(FEWEST_STEPS, self.steps // 2), most - self.steps)):
+                self.step(batch, 1)
+                on_step()
+            losses = torch.cat([choice_loss(mean_logits(self.mean, batch), batch) for batch in valid])
+            self.waited += 1
+            if self.best is None or losses.mean() < self.best.losses.mean():
+                self.best, self.waited = Trial(copy.deepcopy(self.mean), self.steps, losses), 0
+        return self.best
 
-def _fold(nodes: Tensor) -> Tensor:
-    """The member that never learns from each source."""
-    return (nodes.long() * 0x9E3779B1 >> 16) % MEMBERS
-
-
-def _log(sample_weight: Tensor) -> Tensor:
-    return sample_weight.log().clamp(min=-1e4)
-
-
-def _ndcg(logits: Tensor, examples: Examples) -> Tensor:
-    """Each source's NDCG@10, as the mean of that over all candidates and that over new ones.
-
-    A kept candidate takes as many places as its sample weight.
-    """
-    order = logits.argsort(dim=1, descending=True, stable=True)
-    columns = (examples.sample_weight, examples.linked, examples.is_new)
-    sample_weight, linked, is_new = (column.gather(1, order).cpu().numpy() for column in columns)
-    figures = []
-    for places in (sample_weight, sample_weight * is_new):
-        ends = places.cumsum(1)
-        gains = discounted_gain(ends.round(), TOP) - discounted_gain((ends - places).round(), TOP)
-        links = examples.links.cpu().numpy() - ((sample_weight - places) * linked).sum(1)
-        figures.append(ndcg((gains * linked).sum(1), links.round(), TOP))
-    return torch.from_numpy((figures[0] + figures[1]) / 2)
-
-
-@torch.no_grad()
-def _set_blend(network: Forecaster, examples: Examples) -> dict[str, float]:
-    """Each network is judged on its held-out fold of the sources, and they get weight only for a clear gain."""
-    members, _ = network.members(examples.pair, examples.source)
-    unseen = members[_fold(examples.node), torch.arange(len(examples.node))]
-    labels, offsets = examples.linked * examples.sample_weight, _log(examples.sample_weight)
-    sources = len(examples.node.unique())
-
-    def sharpness(logits: Tensor) -> float:
-        """The factor that makes shares of them likeliest."""
-        factors = (0.05 * 1.2**power for power in range(26))
-        return max(
-            factors, key=lambda f: float((labels * (f * logits - (f * logits + offsets).logsumexp(1, True))).sum())
-        )
-
-    def surest(options: list[Tensor], default: int) -> int:
-        """The option whose gain over the default is highest at its lower bound: few links give noisy figures."""
-        figures = torch.stack([_ndcg(logits, examples) for logits in options])
-        gains = figures - figures[default]
-        assured = gains.mean(1) - CAUTION * gains.std(1, correction=0) / sources**0.5
-        return int(assured.argmax()) if assured.max() > 0 else default
-
-    best = surest(list(examples.priors.unbind(2)), int(network.heuristic))
-    prior = examples.priors[..., best]
-    factor = sharpness(prior)
-    weights = torch.tensor([[(1 - trust) * factor, trust] for trust in (0, 0.25, 0.5, 0.75, 1)])
-    blends = [own * prior + trust * unseen for own, trust in weights.tolist()]
-    chosen = surest(blends, 0)
-    network.heuristic.fill_(best)
-    network.blend.copy_(weights[chosen] * sharpness(blends[chosen]))
-    return {
-        "heuristic": float(_ndcg(prior, examples).mean()),
-        "forecaster": float(_ndcg(blends[chosen], examples).mean()),
-    }
+    def anneal(self, batches: Sequence[Examples], steps: int, on_step: Callable[[], None]) -> Network:
+        for step, batch in enumerate(islice(self._shuffled(batches), steps)):
+            self.step(batch, 1 - step / steps)
+            on_step()
+        return copy.deepcopy(self.network)

@@ -1,7 +1,7 @@
 """Plain Python versions of the native ops, to test them against. `HawkesIntensity.plain` is that of influence."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ _MASK = 2**64 - 1
 _STRIDE = 0x9E3779B97F4A7C15
 
 Edge = tuple[int, int, int]  # time, neighbour, edge id
+Node = tuple[str, int]
 
 
 def _scramble(x: int) -> int:
@@ -83,19 +84,62 @@ def history(
     return [(n, [first, *walk(graph, routes[n][1:], first[1], Random(random.next()), before)]) for n, first in latest]
 
 
-def reach(
-    graph: TemporalGraph, path: MetaPath, source: int, before: int, now: int, half_lives: Sequence[float]
-) -> dict[int, np.ndarray]:
-    """The exact mass at each end of the path, event by event."""
-    masses = {source: np.ones(2 * (1 + len(half_lives)))}
-    for step in path:
-        reached: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(2 * (1 + len(half_lives))))
-        for node, mass in masses.items():
-            past = [edge for edge in row(graph, step, node) if edge[0] < before]
-            ages = np.array([0 if time == STATIC else now - time for time, _, _ in past])
-            weights = np.exp2(-ages[:, None] / np.array([np.inf, *half_lives])).clip(min=2**-20)
-            for (_, neighbour, _), weight in zip(past, weights, strict=True):
-                if (step.end, neighbour) != (path[0].start, source):
-                    reached[neighbour] += mass * np.concatenate([weight, weight / weights.sum(0)])
-        masses = dict(reached)
-    return masses
+class ExactEvidence:
+    """Exact, event by event, as of `now`. A node is its type and its number."""
+
+    def __init__(self, graph: TemporalGraph, now: int, half_lives: Sequence[float]) -> None:
+        self.graph, self.now, self.half_lives = graph, now, np.array([np.inf, *half_lives])
+
+    def events(self, node: Node, step: Step | None) -> list[tuple[int, Step, Node]]:
+        steps = [own for own in self.graph.schema.steps if own.start == node[0] and step in (own, None)]
+        found = [(time, own, (own.end, other)) for own in steps for time, other, _ in row(self.graph, own, node[1])]
+        return sorted(event for event in found if event[0] < self.now)
+
+    def _age(self, time: int, now: int) -> float:
+        return 0 if time == STATIC else (now - time) / self.half_lives[-1]
+
+    def _counts(self, times: Iterable[int]) -> np.ndarray:
+        ages = np.array([self._age(time, self.now) for time in times])
+        return np.exp2(-ages[:, None] * self.half_lives[-1] / self.half_lives).sum(0)
+
+    def _gap(self, times: Sequence[int]) -> float:
+        return self._age(max((time for time in times if time < times[-1]), default=STATIC), times[-1])
+
+    def mass(self, source: Node, pattern: Sequence[Step | None]) -> dict[Node, np.ndarray]:
+        masses = {source: np.ones(2 * len(self.half_lives))}
+        for step in pattern:
+            reached: dict[Node, np.ndarray] = defaultdict(lambda: np.zeros(2 * len(self.half_lives)))
+            for node, mass in masses.items():
+                events = self.events(node, step)
+                total = self._counts(time for time, _, _ in events)
+                for time, _, neighbour in events:
+                    if neighbour != source:
+                        reached[neighbour] += mass * np.concatenate(
+                            [self._counts([time]), self._counts([time]) / total]
+                        )
+            masses = dict(reached)
+        return masses
+
+    def activity(self, node: Node, step: Step | None) -> list[float]:
+        events = self.events(node, step)
+        if not (times := [time for time, _, _ in events]):
+            return [0] * 8
+        other = len({neighbour for _, _, neighbour in events}) if step else times.count(STATIC)
+        ages = self._age(times[-1], self.now), self._age(times[0], self.now)
+        return [*self._counts(times), *ages, self._gap(times), other]
+
+    def tokens(self, source: Node, target: MetaPath) -> dict[tuple[Step, Node], list[float]]:
+        events, tokens = self.events(source, None), {}
+        total = self._counts(time for time, _, _ in events)
+        for _, step, node in events:
+            times = [time for time, *tie in events if tie == [step, node]]
+            counts, last = self._counts(times), times[-1]
+            later = [own for time, own, _ in events if time > last]
+            tokens[step, node] = [
+                *counts,
+                *counts / total,
+                *(self._age(last, self.now), self._age(times[0], last), self._gap(times), len(later)),
+                *(target == (step,), target == (step.flipped(),)),
+                *(later.count(step), sum(time == last for time, _, _ in events)),
+            ]
+        return tokens

@@ -1,6 +1,6 @@
 """All that a fit leaves behind, and that a saved model holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,8 @@ from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.observed import without_silences
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.links.fit import TrainedForecaster
+from dhgeep.links.forecaster import Forecaster
+from dhgeep.links.plan import all_targets
 from dhgeep.settings import Settings
 
 
@@ -25,7 +26,8 @@ class Fitted:
     axis: TimeAxis
     weights: dict[str, Tensor]
     curve: list[Epoch]
-    forecasters: Mapping[MetaPath, TrainedForecaster]
+    forecaster: Forecaster | None
+    all_targets: bool = False  # every timed relation is one, also any that comes later
     has_own_intensity: bool = False  # the user's functions were trained with, which a file cannot hold
 
     @cached_property
@@ -36,9 +38,23 @@ class Fitted:
     def embeddings(self) -> Tensor:
         return self.weights["embeddings"]
 
+    def serves(self, target: MetaPath) -> bool:
+        """Whether training fitted the forecaster for it."""
+        if self.forecaster is None:
+            return False
+        edges = self.graph.edges.get(target[0].relation)
+        is_relation = len(target) == 1 and (edges is None or edges.time is not None)
+        return target in self.forecaster.plan.metapaths or (self.all_targets and is_relation)
+
     def came_from(
-        self, graph: TemporalGraph, settings: Settings, metapaths: Sequence[MetaPath], targets: Sequence[MetaPath]
+        self,
+        graph: TemporalGraph,
+        settings: Settings,
+        metapaths: Sequence[MetaPath],
+        targets: Sequence[MetaPath] | None,
     ) -> bool:
+        """Without `targets`, all relations are."""
+        targets = all_targets(graph) if targets is None else targets
         return identity(graph, settings, metapaths, targets) == identity(
             self.graph, self.settings, self.metapaths, self.targets
         )

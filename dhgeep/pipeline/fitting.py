@@ -1,10 +1,9 @@
-"""One fit, from a graph to a Fitted: the embeddings stage by stage, and each target's forecaster alongside."""
+"""One fit, from a graph to a Fitted: the embeddings, and then the forecaster."""
 
 import logging
 import pathlib
 from collections.abc import Sequence
 
-import numpy as np
 import psutil
 import torch
 from torch import Tensor
@@ -20,18 +19,14 @@ from dhgeep.graph.observed import describe_silences, describe_strays
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.split import cut_at_share
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.io.clock import LIMIT
-from dhgeep.links.examples import Examples
-from dhgeep.links.fit import ForecasterFit, TrainedForecaster
-from dhgeep.links.plan import forecast_obstacle
+from dhgeep.links.fit import fit_forecaster
+from dhgeep.links.forecaster import Forecaster
+from dhgeep.links.plan import all_targets, forecastable
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.pipeline.fitted import Fitted, identity
 from dhgeep.settings import Settings
 
 log = logging.getLogger("dhgeep")
-
-MOST_STAGES = 4  # before the last
-EARLIEST_STAGE = 0.6  # as a share of the events: an embedding begun on fewer ends up worse
 
 
 def _check_memory(needed: int, device: torch.device) -> None:
@@ -49,13 +44,15 @@ class Fit:
         graph: TemporalGraph,
         settings: Settings,
         metapaths: Sequence[MetaPath],
-        targets: Sequence[MetaPath],
+        targets: Sequence[MetaPath] | None,
         device: torch.device,
         group: Group,
         forecaster: bool,
         validate: Validation | None,
         intensity: HawkesIntensity | None,
+        valid_from: int | None,
     ) -> None:
+        """Without `targets`, every relation is one. From `valid_from` on, the events are those to stop on."""
         if graph.num_events == 0:
             raise InputError("there are no events to train on")
         if unused := [graph.schema.name(r) for r, edges in graph.edges.items() if len(edges) == 0]:
@@ -67,80 +64,60 @@ class Fit:
         )
         _check_memory(settings.bytes_a_node * graph.num_nodes // group.size, device)
         self.graph, self.settings, self.group = graph, settings, group
-        self.metapaths, self.targets = list(metapaths or graph.metapaths), list(targets)
+        self.metapaths, self.device, self.valid_from = list(metapaths or graph.metapaths), device, valid_from
+        self.all_targets, self.targets = targets is None, all_targets(graph) if targets is None else list(targets)
         self.axis = TimeAxis.of(graph, settings.step_width)
         group.share_index(graph)
 
-        self.forecasts: list[ForecasterFit] = []  # on the leader alone
-        self.trained: dict[MetaPath, TrainedForecaster] = {}
-        stops_early = validate is None and settings.validation > 0
-        for target in self.targets if forecaster and group.leads else ():
-            if obstacle := forecast_obstacle(graph, target):
-                log.warning(obstacle)
-            else:
-                self.forecasts.append(ForecasterFit(graph, target, self.metapaths, settings.seed, device, stops_early))
+        self.forecast_targets = (
+            forecastable(graph, self.targets, self.all_targets) if forecaster and group.leads else []
+        )
+        self.forecaster: Forecaster | None = None  # on the leader alone
         ends = [graph.end]
-        if stops_early:
-            ends, validate = self._stages(group.all_gather([o.start for fit in self.forecasts for o in fit.origins])[0])
+        if validate is None and (settings.validation > 0 or valid_from is not None):
+            ends, validate = self._stages()
         self.schedule = Schedule(
             Trainer(graph, self.metapaths, self.axis, settings, device, intensity, group), ends, validate
         )
 
-    def _stages(self, origins: list[int]) -> tuple[list[int], Validation | None]:
-        """An embedding is evidence only for links that it was not trained on, so training pauses at origins."""
-        ticks = self.graph.ticks()
-        earliest = cut_at_share(ticks, EARLIEST_STAGE)
-        late_enough = {origin for origin in origins if earliest is None or origin >= earliest}
-        cuts = sorted(late_enough) or sorted(origins)[-1:]
-        if cuts:
-            cuts = [cuts[i] for i in np.unique(np.linspace(0, len(cuts) - 1, MOST_STAGES).round().astype(int))]
-            later = ticks[ticks >= cuts[0]]
-            cut = cut_at_share(later, self.settings.validation * len(ticks) / len(later))
-            slice_end = self.graph.end if cut is None else cut
-        elif (cut := cut_at_share(ticks, 1 - self.settings.validation)) is not None:
-            cuts, slice_end = [cut], self.graph.end
-        for paths in (self.targets, stand_in_targets(self.graph, self.metapaths)) if cuts else ():
-            if validate := SliceValidation(self.graph, paths, cuts[0], slice_end, self.settings.seed):
-                return [*cuts, self.graph.end], validate
+    def _stages(self) -> tuple[list[int], Validation | None]:
+        """Training stops on the latest slice of time, and then takes it in."""
+        graph, cut = self.graph, self.valid_from
+        if cut is None:
+            cut = cut_at_share(graph.ticks(), 1 - self.settings.validation)
+        for paths in (self.targets, stand_in_targets(graph, self.metapaths)):
+            if cut is not None and (validate := SliceValidation(graph, paths, cut, graph.end, self.settings.seed)):
+                return [cut, graph.end], validate
         log.info("too few later links between known nodes to validate on, so training does not stop early")
-        return [*(cuts if origins else []), self.graph.end], None
+        return [graph.end], None
 
     def run(self, observe: Observer, folder: pathlib.Path | None, resume: bool, every: float) -> None:
-        checkpoints, ends, trainer = None, self.schedule.ends, self.schedule.trainer
+        self._embed(observe, folder, resume, every)
+        if self.forecast_targets:
+            self.forecaster = fit_forecaster(
+                self.graph,
+                self.forecast_targets,
+                self.metapaths,
+                self.settings.seed,
+                self.device,
+                observe,
+                valid_from=self.valid_from,
+            )
+
+    def _embed(self, observe: Observer, folder: pathlib.Path | None, resume: bool, every: float) -> None:
+        checkpoints, curve = None, self.schedule.curve
         if folder is not None:
             checkpoints = Checkpoints(
                 folder, self.schedule, identity(self.graph, self.settings, self.metapaths, self.targets), every
             )
-            self._restore_examples(checkpoints.start(resume))
-        curve = self.schedule.curve
+            checkpoints.start(resume)
         if curve:
             log.info("resuming after epoch %s", len(curve))
-        for stage in range(curve[-1].stage if curve else 0, len(ends)):
+        for stage in range(curve[-1].stage if curve else 0, len(self.schedule.ends)):
             for _ in self.schedule.run(stage, observe):
                 if checkpoints and checkpoints.is_due():
-                    checkpoints.save(self._examples())
-            if stage + 1 < len(ends) and self.group.all_gather(bool(self.forecasts))[0]:
-                embeddings = self.group.gather(trainer.embeddings.values, self.graph.num_nodes)
-                for fit in self.forecasts:
-                    fit.collect(ends[stage], ends[stage + 1], embeddings)
-                del embeddings
-        trainer.release()
-        for fit in self.forecasts:
-            fit.collect(-LIMIT, ends[0], None)
-            self.trained[fit.plan.target] = fit.finish(observe)
-
-    def _examples(self) -> dict[str, Tensor]:
-        return {
-            f"{number}.{name}": field
-            for number, fit in enumerate(self.forecasts)
-            if fit.examples
-            for name, field in fit.joined_examples()._asdict().items()
-        }
-
-    def _restore_examples(self, saved: dict[str, Tensor]) -> None:
-        for number, fit in enumerate(self.forecasts):
-            if f"{number}.pair" in saved:
-                fit.examples = [Examples(*(saved[f"{number}.{name}"] for name in Examples._fields))]
+                    checkpoints.save()
+        self.schedule.trainer.release()
 
     def result(self, weights: dict[str, Tensor]) -> Fitted | None:
         """On the leader; None on other ranks, and without weights."""
@@ -155,6 +132,7 @@ class Fit:
             axis=self.axis,
             weights=weights,
             curve=self.schedule.curve,
-            forecasters=self.trained,
+            forecaster=self.forecaster,
+            all_targets=self.all_targets,
             has_own_intensity=self.has_own_intensity,
         )

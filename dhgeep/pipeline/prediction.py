@@ -13,7 +13,6 @@ import torch
 
 from dhgeep.distributed.group import Group
 from dhgeep.errors import InputError
-from dhgeep.graph.observed import without_silences
 from dhgeep.graph.partners import Partners, target_times, themselves
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.sparse import batches, contains
@@ -21,13 +20,12 @@ from dhgeep.graph.split import usual_span
 from dhgeep.io.bounds import Time, to_tick
 from dhgeep.io.cells import Ids, ids_as_text
 from dhgeep.io.clock import LIMIT
-from dhgeep.links.evidence import Evidence
-from dhgeep.links.fit import TrainedForecaster, without_embedding
-from dhgeep.links.plan import next_moment
+from dhgeep.links.plan import LookAhead
 from dhgeep.links.scorer import ForecasterScorer
 from dhgeep.ops.arguments import check_range
 from dhgeep.ops.nearest import best_first
 from dhgeep.pipeline.fitted import Fitted
+from dhgeep.pipeline.forecasts import Forecasts
 from dhgeep.ranking.heuristics import Heuristics
 from dhgeep.ranking.scorer import DistanceScorer, Scorer
 
@@ -42,14 +40,11 @@ ROWS_AT_ONCE = 1 << 20
 
 
 class Predictor:
-    def __init__(
-        self, fitted: Fitted, target: MetaPath, at: int | None, fitted_later: dict[MetaPath, TrainedForecaster]
-    ) -> None:
-        """`fitted_later` caches the forecasters of targets that training was not given."""
-        self.fitted, self.target, self.at, self._fitted_later = fitted, target, at, fitted_later
-        self.knows_later = at is not None and at < fitted.graph.end
+    def __init__(self, forecasts: Forecasts, target: MetaPath, look_ahead: LookAhead, at: int | None) -> None:
+        self.forecasts, self.target, self.look_ahead, self.at = forecasts, target, look_ahead, at
+        self.fitted = fitted = forecasts.fitted
         self.graph = fitted.graph  # the events strictly before `at`
-        if at is not None and self.knows_later:
+        if at is not None and at < fitted.graph.end:
             self.graph = fitted.graph.between(-LIMIT, at, renumber=False)
         self.src_type, self.dst_type = target[0].start, target[-1].end
         self.width = self.graph.counts[self.dst_type]
@@ -59,31 +54,17 @@ class Predictor:
     def distance(self) -> DistanceScorer:
         return DistanceScorer(self.graph, self.fitted.embeddings, self.target)
 
-    def _trained(self) -> TrainedForecaster:
-        fitted, graph, device = self.fitted, self.fitted.graph, self.fitted.embeddings.device
-        if self.target in fitted.forecasters:
-            return fitted.forecasters[self.target]
-        if self.target not in self._fitted_later:
-            trained = without_embedding(graph, self.target, fitted.metapaths, fitted.settings.seed, device)
-            name = graph.schema.spell(self.target)
-            log.warning("%s was not a --target of training: its forecaster was fitted now, without the embedding", name)
-            self._fitted_later[self.target] = trained
-        return self._fitted_later[self.target]
-
     @cached_property
     def forecaster(self) -> ForecasterScorer:
-        fitted, trained = self.fitted, self._trained()
-        history = without_silences(self.graph) if self.knows_later else fitted.observed
-        now = next_moment(target_times(history, self.target), history) if self.at is None else self.at
-        embeddings = None if self.knows_later else fitted.embeddings  # they were trained on the later events too
-        evidence = Evidence(history, trained.plan, history.end, now, embeddings, fitted.embeddings.device)
-        return ForecasterScorer(evidence, trained.network)
+        return self.forecasts.scorer(self.target, self.look_ahead, self.at)
 
     def scorer(self, name: str) -> Scorer:
         if name not in SCORERS:
             raise InputError(f"scorer must be {' or '.join(SCORERS)}, got {name!r}")
         if name == "distance" and self.at is not None:
             raise InputError("distance does not change with time: use the forecaster with a time")
+        if name == "distance" and self.look_ahead == "next":
+            raise InputError("distance does not tell the next event from later ones: use the forecaster")
         return getattr(self, name)
 
     def hazard(self, scorer: str, horizon: float | str | None) -> "LinkHazard | None":
@@ -91,6 +72,8 @@ class Predictor:
             return None
         if scorer != "forecaster":
             raise InputError("only the forecaster gives probabilities for a horizon")
+        if self.look_ahead == "next":
+            raise InputError("the next event has no horizon: ask for one or the other")
         from dhgeep.activity.hazard import LinkHazard  # scikit-learn is slow to import
 
         ticks = self.graph.clock.duration(horizon)
@@ -132,7 +115,8 @@ class Predictor:
             known = own >= 0
             nodes, scores = np.full((len(own), top), -1), np.full((len(own), top), np.nan, np.float32)
             for rows in self._parts(own, new_only):
-                nodes[rows], scores[rows] = self._best(ranker, own[rows], top, new_only, allowed)
+                best, their_scores = self._best(ranker, own[rows], top, new_only, allowed)
+                nodes[rows, : best.shape[1]], scores[rows, : best.shape[1]] = best, their_scores
             if not known.all():
                 popular = self.popular if allowed is None else self.popular[np.isin(self.popular, allowed)]
                 nodes[~known] = popular[:top]
@@ -222,16 +206,19 @@ class Predictors:
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
-        self._latest: dict[MetaPath, Predictor] = {}
-        self._fitted_later: dict[MetaPath, TrainedForecaster] = {}
+        self.forecasts = Forecasts(fitted)
+        self._latest: dict[tuple[MetaPath, LookAhead], Predictor] = {}
 
-    def get(self, target: MetaPath, at: Time | None) -> Predictor:
+    def get(self, target: MetaPath, look_ahead: LookAhead, at: Time | None) -> Predictor:
         graph = self.fitted.graph
         tick = None if at is None else to_tick(graph.clock, at)
         if tick is not None and tick < graph.last:
             last = graph.clock.show_one(graph.last)
             raise InputError(f"the model knows events up to {last}, after {at}: train with --until")
-        predictor = self._latest.get(target)
-        if predictor is None or predictor.at != tick:
-            predictor = self._latest[target] = Predictor(self.fitted, target, tick, self._fitted_later)
-        return predictor
+        latest = self._latest.get((target, look_ahead))
+        if latest is None or latest.at != tick:
+            predictor = Predictor(self.forecasts, target, look_ahead, tick)
+            if latest and latest.graph is predictor.graph:
+                vars(predictor).update({name: own for name, own in vars(latest).items() if name in ("past", "popular")})
+            latest = self._latest[target, look_ahead] = predictor
+        return latest

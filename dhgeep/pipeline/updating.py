@@ -19,7 +19,7 @@ log = logging.getLogger("dhgeep")
 def updated(
     fitted: Fitted, later: Sequence[TemporalGraph], overlap: bool | None, intensity: HawkesIntensity | None
 ) -> Fitted:
-    """A new Fitted, or the same one if nothing is new. The forecasters keep their weights."""
+    """A new Fitted, or the same one if nothing is new. The forecaster keeps its weights."""
     if fitted.has_own_intensity and intensity is None:
         raise InputError(
             "the model was trained with an intensity of your own, which is not saved: "
@@ -60,8 +60,5 @@ def _trained_on(fitted: Fitted, graph: TemporalGraph, intensity: HawkesIntensity
     finer = 10 ** graph.clock.shift_from(fitted.graph.clock)  # later times may have more decimals
     axis = fitted.axis.rescaled(finer)
     weights = updated_weights(fitted.weights, fitted.graph, graph, fitted.metapaths, axis, fitted.settings, intensity)
-    forecasters = {
-        target: own._replace(plan=replace(own.plan, half_lives=tuple(finer * h for h in own.plan.half_lives)))
-        for target, own in fitted.forecasters.items()
-    }
-    return replace(fitted, graph=graph, axis=axis, weights=weights, forecasters=forecasters)
+    forecaster = fitted.forecaster and fitted.forecaster.rescaled(finer)
+    return replace(fitted, graph=graph, axis=axis, weights=weights, forecaster=forecaster)

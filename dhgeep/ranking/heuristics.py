@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property, reduce
-from operator import matmul
+from operator import add, matmul
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,8 +17,9 @@ SPARSE_COST = 12  # of a walk in a sparse product, over that of an entry in a de
 
 
 class Heuristics:
-    """`popularity` counts everyone's links and `repeat` the source's own. `walk` goes back and forth along the
-    target's first step, and then along the target. That first step decays, and popularity breaks ties.
+    """`popularity` counts everyone's links and `repeat` the source's own. `recency` counts its events with the
+    candidate in every relation, either way; it is `repeat` where no relation joins their types. `walk` goes back and
+    forth along the target's first step, and then along the target. That first step decays, and popularity breaks ties.
     """
 
     def __init__(self, graph: TemporalGraph, target: MetaPath) -> None:
@@ -42,13 +43,17 @@ class Heuristics:
 
     def scorings(self, half_lives: Mapping[str, float]) -> dict[str, Scoring]:
         firsts = {half_life: self._first(half_life) for half_life in set(half_lives.values())}
-        return {name: self._scoring(name, firsts[half_life]) for name, half_life in half_lives.items()}
+        return {name: self._scoring(name, firsts[half_life], half_life) for name, half_life in half_lives.items()}
 
-    def _scoring(self, name: str, first: sp.csr_array) -> Scoring:
+    def _scoring(self, name: str, first: sp.csr_array, half_life: float) -> Scoring:
         popularity = self._popularity(first)
         if name == "popularity":
             return _Product([sp.csr_array((first.shape[0], len(popularity)))], popularity)
-        if name == "repeat":
+        graph, types = self.graph, (self.target[0].start, self.target[-1].end)
+        if name == "recency" and (direct := [step for step in graph.schema.steps if (step.start, step.end) == types]):
+            ties = reduce(add, (step_matrix(graph, step, half_life=half_life, now=graph.last) for step in direct))
+            return _Product([ties], 1e-9 * popularity)
+        if name in ("repeat", "recency"):
             return _Product([first, *self.later], 1e-9 * popularity)
         out = _as_shares(first)
         return _Product([out, self._back, out, *map(_as_shares, self.later)], 1e-9 * popularity)

@@ -8,6 +8,13 @@ import scipy.sparse as sp
 
 from dhgeep.graph.sparse import contains
 
+HITS = (1, 3, 10)
+
+
+def event_metrics(ranks: np.ndarray) -> dict[str, np.ndarray]:
+    """For questions with one right answer each, as in benchmarks."""
+    return {"mrr": 1 / ranks} | {f"hits@{k}": (ranks <= k).astype(float) for k in HITS}
+
 
 def discounted_gain(places: np.ndarray, k: int) -> np.ndarray:
     """The DCG@k of a list whose first `places` places all hold true links."""

@@ -12,7 +12,7 @@ from dhgeep.evaluation.result import Evaluation
 from dhgeep.graph.partners import Partners, target_times
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.split import cut_at_share
-from dhgeep.links.fit import without_embedding
+from dhgeep.links.fit import fit_forecaster
 from dhgeep.links.plan import forecast_obstacle
 from dhgeep.model import DHGEEP
 from dhgeep.pipeline.fitted import Fitted
@@ -28,7 +28,7 @@ class Backtest(NamedTuple):
 
 
 def backtest(fitted: Fitted, target: MetaPath, horizon: float | str) -> Backtest | None:
-    """None where the history is too short. The embedding has seen the later events, so it is left out."""
+    """None where the history is too short."""
     graph = fitted.graph
     cut = cut_at_share(target_times(graph, target), 0.8)
     if cut is None or forecast_obstacle(history := graph.before(cut), target):
@@ -36,8 +36,9 @@ def backtest(fitted: Fitted, target: MetaPath, horizon: float | str) -> Backtest
     future = HeldOutLinks(graph, history, target, cut, max_sources=SOURCES)
     if len(future.sources) == 0:
         return None
-    trained = without_embedding(history, target, fitted.metapaths, fitted.settings.seed, fitted.embeddings.device)
-    earlier = DHGEEP.of(replace(fitted, graph=history, forecasters={target: trained}))
+    seed, device = fitted.settings.seed, fitted.embeddings.device
+    forecaster = fit_forecaster(history, [target], fitted.metapaths, seed, device, look_aheads=["period"])
+    earlier = DHGEEP.of(replace(fitted, graph=history, forecaster=forecaster))
     scorers = {"forecaster": earlier.scorer(target).full_scoring} | baselines.tuned(history, target)
     runs = {name: [figures] for name, figures in future.measure(scorers, [10]).items()}
     evaluation = Evaluation.of(runs, "ndcg@10", baselines.NAMES, {})

@@ -20,6 +20,7 @@ from dhgeep.report.backtest import backtest
 from dhgeep.report.inspection import inspect
 
 SAMPLE_SOURCES = 3
+MOST_RELATIONS = 4  # the busiest, where every relation is a target
 
 
 def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float | str | None = None) -> None:
@@ -46,6 +47,7 @@ def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float 
         outlook, length = model.forecast(horizon), graph.clock.duration(horizon)
         busiest = max((r for r, e in graph.edges.items() if e.time is not None), key=lambda r: len(graph.edges[r]))
         targets = [t for t in fitted.targets or [(schema.Step(busiest),)] if not forecast_obstacle(graph, t)]
+        targets = targets[:MOST_RELATIONS] if fitted.all_targets else targets
         content |= {
             "horizon": graph.clock.show_duration(length),
             "outlook": outlook,

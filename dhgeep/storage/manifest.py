@@ -1,6 +1,6 @@
 """What manifest.json holds, checked as it is read, and brought up from earlier formats."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
 
@@ -11,6 +11,9 @@ from dhgeep.io.clock import LIMIT, Clock
 from dhgeep.io.columns import Reading
 from dhgeep.io.numbers import MAX_DECIMALS
 from dhgeep.io.zones import Zone
+from dhgeep.links.network import Size
+from dhgeep.links.priors import PRIORS, Prior
+from dhgeep.ops.evidence import Limits
 from dhgeep.settings import Settings
 
 
@@ -22,13 +25,30 @@ class SavedRelation(BaseModel):
     static: bool
 
 
-class SavedForecaster(BaseModel):
+class SavedHead(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    paths: Annotated[list[str], Field(min_length=2)]
     half_lives: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-    uses_embedding: bool
-    validation: dict[str, float]
+    limits: Limits
+    size: Size
+    prior: Prior
+    prior_weight: float
+    network_weight: float
+    held_out: dict[Literal["forecaster", "heuristic", "queries"], float]
+
+    @model_validator(mode="after")
+    def _in_range(self) -> "SavedHead":
+        if self.prior not in PRIORS or self.limits.frontier > self.limits.budget:
+            raise ValueError("the forecaster's prior or limits are out of range")
+        return self
+
+
+class SavedForecaster(BaseModel):
+    steps: list[str]
+    shapes: Annotated[list[Annotated[str, Field(pattern=r"^[TtFf*]{1,4}$")]], Field(min_length=2, max_length=32)]
+    metapaths: Annotated[dict[str, Annotated[list[str], Field(max_length=32)]], Field(min_length=1)]  # by target
+    period: SavedHead
+    next: SavedHead
 
 
 class Manifest(BaseModel):
@@ -41,7 +61,9 @@ class Manifest(BaseModel):
     columns: list[Reading]
     metapaths: list[str]
     targets: list[str]
-    forecasters: list[SavedForecaster]
+    all_targets: bool = False
+    forecaster: SavedForecaster | None = None
+    forecasters: list[Any] = []  # of format 1, which are fitted anew
     own_intensity: bool
     curve: list[Epoch]
 

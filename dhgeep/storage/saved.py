@@ -1,5 +1,6 @@
 """A Fitted as files; docs/model-format.md describes them."""
 
+import logging
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -17,15 +18,17 @@ from dhgeep._runtime.versions import versions
 from dhgeep.embedding.trainer import SHARDED
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
-from dhgeep.graph.schema import MAX_PATH_STEPS, Relation
+from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.links.fit import TrainedForecaster, untrained_network
-from dhgeep.links.plan import Plan
+from dhgeep.links.fit import fit_forecaster
+from dhgeep.links.plan import forecastable
 from dhgeep.nn.loss import JointLoss
 from dhgeep.pipeline.fitted import Fitted
-from dhgeep.storage import folder
+from dhgeep.storage import folder, forecasters
 from dhgeep.storage.folder import Version
 from dhgeep.storage.manifest import Manifest
+
+log = logging.getLogger("dhgeep")
 
 _EVENTS = pa.schema({"relation": pa.int32(), "src": pa.int32(), "dst": pa.int32(), "time": pa.int64()})
 
@@ -48,8 +51,7 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
 
     def write_weights(file: Path) -> None:
         weights = dict(fitted.weights)
-        for number, trained in enumerate(fitted.forecasters.values()):
-            weights |= trained.network.state_dict(prefix=f"forecasters.{number}.")
+        weights |= forecasters.weights_of(fitted.forecaster) if fitted.forecaster else {}
         file.touch()
         mode = file.stat().st_mode  # safetensors would ignore the umask
         try:
@@ -72,10 +74,8 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
         "columns": [columns.model_dump(exclude_defaults=True) for columns in graph.readings],
         "metapaths": [graph.schema.spell(path) for path in fitted.metapaths],
         "targets": [graph.schema.spell(path) for path in fitted.targets],
-        "forecasters": [
-            asdict(plan) | {"paths": list(map(graph.schema.spell, plan.paths)), "validation": validation}
-            for plan, _, validation in fitted.forecasters.values()
-        ],
+        "all_targets": fitted.all_targets,
+        "forecaster": fitted.forecaster and forecasters.described(fitted.forecaster, graph.schema),
         "own_intensity": fitted.has_own_intensity,
         "curve": [epoch._asdict() for epoch in fitted.curve],
     }
@@ -95,23 +95,25 @@ def _load(fields: dict[str, Any], files: dict[str, Path], device: torch.device) 
     manifest = Manifest.of(fields)
     graph = _load_graph(manifest, files)
     weights = safetensors.torch.load_file(files["weights"], str(device))
-    forecasters = {}
-    for number, saved in enumerate(manifest.forecasters):
-        paths = tuple(graph.schema.path(path, most_steps=MAX_PATH_STEPS + 2) for path in saved.paths)
-        plan = Plan(paths, saved.half_lives, saved.uses_embedding)
-        network = untrained_network(plan, 0, device).requires_grad_(False)
-        network.load_state_dict({name: weights.pop(f"forecasters.{number}.{name}") for name in network.state_dict()})
-        forecasters[plan.target] = TrainedForecaster(plan, network, saved.validation)
+    saved, targets = manifest.forecaster, [graph.schema.path(target) for target in manifest.targets]
+    forecaster = forecasters.restored(saved, weights, graph.schema, device) if saved else None
+    weights = {name: weight for name, weight in weights.items() if not name.startswith(("forecaster.", "forecasters."))}
     _check_shapes(weights, manifest, graph)
+    if manifest.forecasters and (learned := forecastable(graph, targets, together=False)):
+        log.warning(
+            "the model's forecaster is of an earlier release, and is fitted anew; the next update or save keeps it"
+        )
+        forecaster = fit_forecaster(graph, learned, graph.metapaths, manifest.settings.seed, device)
     return Fitted(
         settings=manifest.settings,
         graph=graph,
         metapaths=graph.metapaths,
-        targets=[graph.schema.path(target) for target in manifest.targets],
+        targets=targets,
         axis=manifest.axis,
         weights=weights,
         curve=manifest.curve,
-        forecasters=forecasters,
+        forecaster=forecaster,
+        all_targets=manifest.all_targets,
         has_own_intensity=manifest.own_intensity,
     )
 

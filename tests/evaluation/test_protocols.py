@@ -81,25 +81,6 @@ def test_rolling_keeps_ids_apart_that_the_whole_table_keeps_apart():
     assert dhgeep.evaluate(TemporalGraph.from_events(events), "r", cut=3, rolling=3, **QUICK).facts["steps"] == 3
 
 
-def test_the_benchmark_protocol_worked_by_hand(monkeypatch):
-    monkeypatch.setattr("dhgeep.evaluation.benchmark.MOST_WITH_EMBEDDING", 1)
-    train, valid = graph_of(r="a0-b0@1 a0-b0@2 a1-b0@2 a0-b1@2"), graph_of(r="a1-b2@3")
-    test = graph_of(r="a0-b0@5 a0-b1@5 a0-b7@6")
-    result = dhgeep.evaluate_splits(train, valid, test, **QUICK)
-    # a0's own counts rank b0, b1, b2, then the unseen b7; b0 and b1 filter each other. Backwards, a0 comes first.
-    assert result.value("repeat", "mrr") == pytest.approx((1 + 1 + 1 / 4 + 1 + 1 + 1) / 6)
-    assert result.facts["unseen_share"] == pytest.approx(1 / 3)
-
-    negatives = graph_of(r="a0-b2@5 a0-b1@6 a0-b8@6")
-    assert dhgeep.evaluate_splits(train, valid, test, negatives, **QUICK).value("repeat", "mrr") == pytest.approx(
-        (1 + 1 + 1 / 2.5) / 3
-    )
-    with pytest.raises(InputError, match="no rows for 'a0' r at 6"):
-        dhgeep.evaluate_splits(train, valid, test, graph_of(r="a0-b2@5"), **QUICK)
-    with pytest.raises(InputError, match="must be later"):
-        dhgeep.evaluate_splits(train, test, valid, **QUICK)
-
-
 def test_strict_pairs_were_really_hidden_along_with_their_mirror(demo):
     writes = demo.to_events().query("relation == 'writes'")
     mirror = writes.assign(relation="mirror", src_type="paper", src=writes.dst, dst=writes.src)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +40,7 @@ def clicked():
 
 def test_finds_the_planted_rule_among_300_relations_with_its_half_life(clicked):
     model, once = clicked
-    assert model.graph.schema.path("clicks") in next(iter(model.fitted.forecasters.values())).plan.paths
+    assert model.graph.schema.path("clicks") in model.fitted.forecaster.plan.metapaths[model.graph.schema.path("buys")]
 
     def score(relation, days):
         return model.score("buys", once[(once.relation == relation) & once.age.between(*days)]).score.median()
@@ -63,10 +61,8 @@ def test_explain_names_the_click(clicked):
 def test_predicting_later_lets_a_click_fade(clicked):
     model, once = clicked
     fresh = once[once.relation == "clicks"].nsmallest(20, "age")
-    assert (
-        model.score("buys", fresh, at=once.time.max() + 20 * DAY).score.mean()
-        < model.score("buys", fresh).score.mean() / 2
-    )
+    now, soon, late = (model.score("buys", fresh, at=once.time.max() + days * DAY).score.mean() for days in (1, 20, 40))
+    assert late < soon < now and late < now / 2
     with pytest.raises(InputError, match="--until"):
         model.predict("buys", at=once.time.min())
 
@@ -119,21 +115,10 @@ def test_the_smallest_graphs_get_answers(edges):
     assert (model.forecast(1).nodes.expected >= 0).all()
 
 
-def test_the_planted_rule_is_beyond_every_heuristic(clicked):
-    (trained,) = clicked[0].fitted.forecasters.values()
-    assert trained.validation["forecaster"] > 3 * trained.validation["heuristic"]
-
-
-def test_a_score_reads_the_embeddings_of_its_own_two_nodes(clicked):
-    model, pairs = clicked[0], pd.DataFrame({"src": "7", "dst": [str(item) for item in range(300)]})
-    graph, table = model.graph, model.fitted.embeddings.clone()
-    source, candidate = (
-        graph.rows[kind].start + graph.numbers(kind, name) for kind, name in (("user", 7), ("item", 50))
-    )
-    table[candidate] = 5 * table[source]
-    moved = DHGEEP.of(replace(model.fitted, weights=model.fitted.weights | {"embeddings": table}))
-    change = np.log(moved.score("buys", pairs).score / model.score("buys", pairs).score)
-    assert (change - change.median()).abs().idxmax() == 50
+@pytest.mark.parametrize("look_ahead", ["period", "next"])
+def test_the_planted_rule_is_beyond_the_targets_own_counts_and_recency_is_the_heuristic_to_beat(clicked, look_ahead):
+    figures = clicked[0].fitted.forecaster.heads[look_ahead].held_out
+    assert figures["forecaster"] > figures["heuristic"] > 0.1  # by chance, 0.02
 
 
 def test_a_recent_path_counts_for_more_than_the_same_path_long_ago(clicked):

@@ -1,43 +1,80 @@
-"""How the forecaster learns: from a fair sample of each pool, judged on sources that it did not learn from."""
+"""How the forecaster learns: from a fair sample of each pool, with a size and a stop that fit the data."""
 
 import numpy as np
 import pytest
 import torch
-from helpers import quick, shop
+from helpers import graphs, noise, quick, shop
+from hypothesis import given
+from hypothesis import strategies as st
 
-from dhgeep import TemporalGraph
-from dhgeep.io.clock import LIMIT
-from dhgeep.links import training
-from dhgeep.links.fit import ForecasterFit, untrained_network
+from dhgeep import DHGEEP, TemporalGraph
+from dhgeep.graph.partners import Partners
+from dhgeep.links import course, network, plan
+from dhgeep.links.examples import samples
+from dhgeep.links.questions import Questions, answers
+from dhgeep.ops.evidence import Evidence
+from dhgeep.ops.timeline import Timeline
 
-CPU = torch.device("cpu")
+
+@given(graphs(), st.integers(-2, 6), st.integers(1, 5))
+def test_answers_are_the_partners_of_the_window(graph, start, length):
+    targets = graph.schema.paths(["r", "s/s", "r/static/^r"])
+    asked, sources = np.divmod(np.arange(15), 5)
+    questions = Questions(sources, asked, np.full(15, start), np.full(15, start + length))
+    places, nodes = answers(Timeline(graph, (4, 2, 1)), targets, questions)
+    expected = np.vstack([Partners(graph, own, start, start + length).of(np.arange(5)).toarray() for own in targets])
+    assert [places.tolist(), (nodes % 5).tolist()] == [own.tolist() for own in expected.nonzero()]
 
 
-@pytest.fixture(scope="module")
-def fit():
+def test_the_kept_candidates_weigh_as_much_as_the_whole_pool_and_keep_their_own_ties():
     graph = TemporalGraph.from_events(shop(1500, items=120))
-    fit = ForecasterFit(graph, graph.schema.path("buys"), [], 0, CPU, uses_embedding=False)
-    fit.collect(-LIMIT, LIMIT, None)
-    return fit
-
-
-def test_the_kept_candidates_weigh_as_much_as_the_whole_pool(fit):
-    examples = fit.joined_examples()
-    assert examples.sample_weight.shape[1] < 60
-    assert examples.sample_weight.sum(1).mean() == pytest.approx(120, rel=0.05)
-
-
-def test_a_network_learns_nothing_from_its_own_fold(fit):
-    examples, outputs = fit.joined_examples(), []
-    in_fold = (training._fold(examples.node) == 0)[:, None]
-    for linked in (examples.linked, examples.linked.where(~in_fold, examples.linked.flip(1))):
-        network = untrained_network(fit.plan, 0, CPU)
-        training.learn(network, examples._replace(linked=linked), 0, lambda done: None)
-        outputs.append(network.members(examples.pair, examples.source)[0])
-    assert [torch.allclose(*pair, atol=1e-4) for pair in zip(*outputs, strict=True)] == [True, False, False, False]
+    target = graph.schema.path("buys")
+    own = plan.Plan.start(graph.schema, [target], is_searched=True)
+    evidence = Evidence(Timeline(graph, (4e6, 2e6, 1e6)), [own.patterns(target)], plan.LIMITS["period"])
+    users = np.tile(np.arange(60) + graph.rows["user"].start, 5)
+    questions = Questions(users, 0 * users, np.full(300, graph.last - 5_000_000), np.full(300, graph.end))
+    (sample,) = samples(evidence, own, questions, 300, 48, np.random.default_rng(0))
+    assert sample.sample_weight.shape[1] == 48
+    assert sample.sample_weight.sum(1).mean() == pytest.approx(120, rel=0.05)
+    rows, tokens = (sample.pools.token_keys[..., 0] >= 0).nonzero().T
+    counts = sample.pools.mass[rows, sample.pools.token_keys[rows, tokens, 0], 0, 0]
+    assert len(counts) and torch.equal(counts, sample.pools.tokens[rows, tokens, 0])
 
 
 def test_networks_that_have_learned_nothing_get_no_say(monkeypatch):
-    monkeypatch.setattr(training, "RATE", 0)
+    monkeypatch.setitem(course.RECIPES, "period", course.RECIPES["period"]._replace(rate=0))
     top = quick(TemporalGraph.from_events(shop()), "buys").predict(top=5)
     assert np.mean(top.src.str[1:].astype(int) % 4 == top.dst.str[1:].astype(int) % 4) > 0.95
+
+
+def test_on_noise_the_network_stays_small_and_training_stops_early():
+    seen = []
+    model = quick(TemporalGraph.from_events(noise(500)), "buys", progress=seen.append)
+    assert model.fitted.forecaster.heads["next"].network.size == course.SMALL
+    assert sum(progress.task.endswith("next event") for progress in seen) < course.RECIPES["next"].most_steps / 2
+
+
+def test_retuning_a_constant_changes_no_saved_model(shop_folder, monkeypatch):
+    def ranked():
+        model = DHGEEP.load(shop_folder, device="cpu")
+        return [model.predict(next=look_ahead).to_csv() for look_ahead in (False, True)]
+
+    before = ranked()
+    for look_ahead, limits in list(plan.LIMITS.items()):
+        monkeypatch.setitem(plan.LIMITS, look_ahead, limits.model_copy(update={"budget": 4, "frontier": 2, "pool": 9}))
+    monkeypatch.setattr(network, "SENSITIVITY", {})
+    assert ranked() == before
+
+
+def test_one_network_tells_its_targets_apart():
+    """Each of 14 relations has its own item for a user, whom all of them reach alike."""
+    rng = np.random.default_rng(1)
+    events, kinds = shop(4000), rng.integers(14, size=4000)
+    users = events.src.str[1:].astype(int)
+    events = events.assign(relation=[f"r{kind}" for kind in kinds], dst=((users * 7 + kinds * 3) % 90).astype(str))
+    model = quick(TemporalGraph.from_events(events), all_targets=True)
+    assert len(model.fitted.targets) == 28
+    for kind in (0, 13):
+        for look_ahead in (False, True):
+            top = model.predict(f"r{kind}", top=1, next=look_ahead)
+            assert np.mean(top.dst.astype(int) == (top.src.str[1:].astype(int) * 7 + kind * 3) % 90) > 0.9

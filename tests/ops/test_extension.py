@@ -10,11 +10,15 @@ from hypothesis import strategies as st
 
 from dhgeep import _C
 from dhgeep._runtime.devices import launch
-from dhgeep.ops.reach import Ties
+from dhgeep.ops.evidence import Evidence, Limits
+from dhgeep.ops.timeline import Timeline
 
 GRAPH = graph_of(r="a0-b0@1 a1-b0@2 a1-b1@3")
 INDEX = GRAPH.index().native
-TIES = Ties(GRAPH, GRAPH.schema.steps, 9, 9, (4, 2, 1)).arrays
+TIMELINE = Timeline(GRAPH, (4, 2, 1))
+LIMITS = Limits(
+    budget=8, frontier=2, side_frontier=2, transit=4, pool=3, popular=1, repeats=1, ties=2, scanned=4, board=2
+)
 
 
 def ints(*shape):
@@ -29,8 +33,11 @@ def floats(*shape):
     return torch.ones(shape)
 
 
+UNBUILT = (torch.tensor([0, 1, 1], dtype=torch.int32), ints(2, 2), ints(2, 8), ints(2, 4), ints(2, 4), ints(2, 8))
+
+
 def calls():
-    """A good call of each op. The index and the ties are the extension's own work, and are not varied."""
+    """A good call of each op. The index and the timeline are the extension's own work, and are not varied."""
     types = torch.tensor([0, 2, 4])
     history = (
         floats(4, 20),
@@ -44,8 +51,11 @@ def calls():
         ints(2, 2),
         floats(2, 2, 2, 2),
     )
-    scratch = ints(1, _C.reach_scratch(8, 2, 2, 1, 3))
-    trie = torch.tensor([[1, 0, -1], [2, 1, 0]], dtype=torch.int32)
+    sizes = (8, 2, 4, 3, 1, 1, 2, 1, 1, 2, 4)
+    scratch = ints(1, _C.evidence_scratch(sizes, 2))
+    tables = Evidence(TIMELINE, [[GRAPH.schema.path("r/^r/r")]], LIMITS)._tables
+    pools = (ints(2, 3), floats(2, 3, 24), floats(2, 1, 24), floats(2, 2, 16), ints(2, 2, 2))
+    arcs, timeline = [(ints(2), ints(2), longs(2), 0, 1)], TIMELINE.native()
     return {
         "build_arc": [ints(2), ints(2), longs(2), 0, 0, ints(3), longs(2, 2)],
         "latest_events": [INDEX, 9, torch.tensor([0, 1, 2]), ints(2)],
@@ -76,7 +86,12 @@ def calls():
         "localise": [[ints(3)], 4, longs(4)],
         "affinities": [floats(2, 20), floats(4, 20), ints(2, 3), floats(2, 3)],
         "top_columns": [floats(2, 70), ints(2, 3)],
-        "reach": [INDEX, TIES, trie, 2, 8, 2, 1, ints(2), ints(2, 1), scratch, ints(2, 3), floats(2, 3, 1, 8)],
+        "count_rows": [arcs, ints(2, 2)],
+        "build_timeline": [arcs, 2 * UNBUILT[0], longs(2), _C.Timeline(*UNBUILT, (4, 2, 1))],
+        "build_boards": [ints(3), longs(3), torch.tensor([1, 3]), longs(2), (4, 2, 1), ints(2, 2)],
+        "window": [timeline, ints(2), ints(2), longs(2), longs(2) + 5, ints(2, 2)],
+        "evidence": [timeline, tables, sizes, (ints(2), ints(2), longs(2) + 5), ints(2, 1), scratch, pools],
+        "compress": [floats(3), floats(2, 3)],
     }
 
 
@@ -84,7 +99,7 @@ EXTREMES = st.sampled_from([-(2**31), -2, -1, 0, 1, 3, 4, 5, 1000, 2**31 - 1])
 
 
 def spoil(value, draw):
-    if isinstance(value, list | tuple) and value is not TIES:
+    if isinstance(value, list | tuple):
         place = draw(st.integers(0, len(value) - 1))
         return type(value)(spoil(item, draw) if i == place else item for i, item in enumerate(value))
     if not isinstance(value, torch.Tensor):

@@ -124,13 +124,13 @@ def test_requests_past_the_memory_are_refused_at_once():
         quick(graph, dim=4096)
 
 
-def test_progress_weighs_the_short_later_stages_lightly():
+def test_progress_weighs_the_short_later_stage_lightly():
     seen = []
     DHGEEP(dim=8, epochs=1).fit(TemporalGraph.from_events(shop()), "buys", progress=seen.append)
     shares = [progress.done for progress in seen if progress.task.startswith("epoch")]
     assert shares == sorted(shares) and shares[-1] == pytest.approx(1)
-    # 65% of the events, against the other 35% with half as many replayed.
-    assert max(progress.done for progress in seen if progress.task == "epoch 1") == pytest.approx(0.55, abs=0.02)
+    # 90% of the events, against the other 10% with half as many replayed.
+    assert max(progress.done for progress in seen if progress.task == "epoch 1") == pytest.approx(0.857, abs=0.02)
 
 
 def test_a_cut_that_falls_on_time_zero_gives_the_same_model():
@@ -140,7 +140,7 @@ def test_a_cut_that_falls_on_time_zero_gives_the_same_model():
         graph = TemporalGraph.from_events(events.assign(time=events.time - shift))
         return quick(graph, "buys").fitted.curve
 
-    assert all(curve(shift) == curve(-1) for shift in (6, 7, 8))
+    assert all(curve(shift) == curve(-1) for shift in (8, 9))
 
 
 def test_too_many_relations_are_refused_before_they_are_compared(monkeypatch):

@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-import torch
-from helpers import MEMORISING, noise
+from helpers import MEMORISING, noise, quick, shop
 
-import dhgeep.links.fit
 from dhgeep import DHGEEP, TemporalGraph
 
 
@@ -19,8 +17,8 @@ def test_the_embedding_validates_at_chance_on_noise(on_noise):
 
 
 def test_the_forecaster_validates_at_chance_on_noise(on_noise):
-    (trained,) = on_noise.fitted.forecasters.values()
-    assert max(trained.validation.values()) < 0.08
+    for head in on_noise.fitted.forecaster.heads.values():
+        assert max(head.held_out["forecaster"], head.held_out["heuristic"]) < 0.08
 
 
 def test_on_noise_the_best_candidates_are_no_likelier_than_any(on_noise):
@@ -28,20 +26,12 @@ def test_on_noise_the_best_candidates_are_no_likelier_than_any(on_noise):
     assert on_noise.predict(top=3, horizon=2).probability.mean() == pytest.approx(chance, rel=0.5)
 
 
-@pytest.mark.parametrize("changed_from", [4, 9])
-def test_an_origins_embedding_does_not_depend_on_what_follows_it(monkeypatch, changed_from):
-    events, seen, collect = noise(), [], dhgeep.links.fit.collect
-
-    def recording(evidence, origin, *arguments):
-        if origin.start <= changed_from:
-            seen[-1].append(None if evidence.embeddings is None else evidence.embeddings.clone())
-        return collect(evidence, origin, *arguments)
-
-    monkeypatch.setattr(dhgeep.links.fit, "collect", recording)
-    shuffled, is_later = events.dst.copy(), events.time >= changed_from
-    shuffled[is_later] = np.roll(shuffled[is_later], 1)  # each item keeps its degree, on which the random draws depend
-    for items in (events.dst, shuffled):
-        seen.append([])
-        DHGEEP(dim=8, epochs=1, batch_size=500).fit(TemporalGraph.from_events(events.assign(dst=items)), "buys")
-    assert seen[0] and (changed_from == 4 or any(table is not None for table in seen[0]))
-    assert all(one is other or torch.equal(one, other) for one, other in zip(*seen, strict=True))
+def test_the_held_out_links_choose_nothing_and_so_their_figure_can_be_a_loss():
+    events = shop(3000, items=200)
+    is_held_out = events.time >= events.time[2700]
+    popular = events.assign(dst=events.dst.mask(is_held_out, "i" + (events.index % 3).astype(str)))
+    usual, changed = (quick(TemporalGraph.from_events(own), "buys").fitted.forecaster for own in (events, popular))
+    assert usual.plan == changed.plan
+    assert all(head.blend == changed.heads[look_ahead].blend for look_ahead, head in usual.heads.items())
+    figures = changed.heads["next"].held_out
+    assert figures["forecaster"] < figures["heuristic"] - 0.1

@@ -158,12 +158,13 @@ def test_a_purchase_written_both_ways_is_one_event(overlap, trained_with_both):
     )
 
 
-def test_a_test_file_with_both_ways_asks_each_purchase_once(cli):
+def test_a_test_file_with_both_ways_asks_every_row(cli):
     events = shop(300)
     backwards = events.assign(src_type="item", src=events.dst, relation="bought_by", dst_type="user", dst=events.src)
     for name, rows in (("train", slice(250)), ("test", slice(250, None))):
         pd.concat([events[rows], backwards[rows]]).to_csv(f"{name}.csv", index=False)
-    assert "tested on 50." in cli("evaluate", "train.csv", "--test", "test.csv", *QUICK).out
+    assert "tested on 100." in (out := cli("evaluate", "train.csv", "--test", "test.csv", *QUICK).out)
+    assert "200 queries" in out
 
 
 def times_after(first, later, **options):

@@ -40,10 +40,13 @@ def test_one_name_for_two_relations_trains_saves_and_loads(tmp_path):
         loaded.predict("loves")
 
 
-def test_a_model_of_format_1_opens_whole():
+def test_a_model_of_format_1_opens_whole_and_its_forecaster_is_fitted_anew(caplog):
     model, expected = DHGEEP.load(FORMAT_1 / "model", device="cpu"), pd.read_csv(FORMAT_1 / "predictions.csv")
-    for scorer, rows in expected.groupby("scorer"):
-        np.testing.assert_allclose(model.score(None, rows, scorer=scorer).score, rows.score, rtol=1e-3)
+    rows = expected[expected.scorer == "distance"]
+    np.testing.assert_allclose(model.score(None, rows, scorer="distance").score, rows.score, rtol=1e-3)
+    assert "fitted anew" in caplog.text
+    fresh = DHGEEP(**model.settings.model_dump(), device="cpu").fit(model.graph, model.fitted.targets)
+    assert model.predict().equals(fresh.predict())
     assert model.graph.to_events().time.dropna().iloc[0] == "14.11.2023"
     assert (
         model.update(pd.DataFrame({"Customer": ["new"], "Product": ["i1"], "Day": ["01.01.2025"]})).graph.counts["user"]
@@ -124,25 +127,33 @@ def edits(value):
     yield from ("text", -1, None, []) if value != -1 else ()
 
 
-def test_an_edited_manifest_is_one_line_or_still_a_model(tmp_path):
-    folder = Path(shutil.copytree(FORMAT_1 / "model", tmp_path / "model"))
-    manifest, refused = json.loads((folder / "manifest.json").read_text()), 0
-    for edited in edits(manifest):
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_edited_manifest_is_one_line_or_still_a_model(tmp_path, monkeypatch, version):
+    folder, refused = Path(shutil.copytree(FORMAT_1 / "model", tmp_path / "model")), 0
+    original = DHGEEP.load(folder, device="cpu")
+    monkeypatch.setattr("dhgeep.storage.saved.fit_forecaster", lambda *arguments: original.fitted.forecaster)
+    if version == 2:
+        original.save(folder, overwrite=True)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    own = ({**manifest, "forecaster": edited} for edited in edits(manifest.get("forecaster")))
+    for edited in edits(manifest) if version == 1 else own:
         (folder / "manifest.json").write_text(json.dumps(edited))
         try:
             model = DHGEEP.load(folder, device="cpu")
-            model.predict("buys", "u1")
+            model.predict("buys", "u1", next=version == 2)
             model.update(pd.DataFrame({"Customer": ["new"], "Product": ["i1"], "Day": ["01.01.2025"]}))
         except DhgeepError as error:
             refused += 1
             assert "\n" not in str(error)
-    assert refused > 200
+    assert refused > 200 / version
 
 
-def test_a_model_of_format_1_is_saved_as_the_present_one_and_loses_nothing(tmp_path):
+def test_a_model_of_format_1_is_saved_as_the_present_one_and_loses_nothing(tmp_path, caplog):
     old = DHGEEP.load(FORMAT_1 / "model", device="cpu")
     old.save(tmp_path / "m")
+    caplog.clear()
     new = DHGEEP.load(tmp_path / "m", device="cpu")
+    assert not caplog.text
     assert same_weights(old, new) and rows_of(old.graph) == rows_of(new.graph) and old.predict().equals(new.predict())
 
 

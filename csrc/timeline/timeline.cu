@@ -1,0 +1,8 @@
+#include "common/launch.cuh"
+#include "timeline/timeline.h"
+
+namespace dhgeep {
+
+template void for_each_on_gpu(const Window&, int64_t, const Launch&);
+
+}  // namespace dhgeep

@@ -1,0 +1,144 @@
+// The timeline: each node's events with running decayed sums, so that any moment's state is one binary search away.
+//
+// An event has an entry at both its ends. A tie is a node, an arc and a neighbour; a row is a node and an arc, and
+// exists only where there are events. A node's entries are contiguous, and listed twice: in `ties` by arc and time,
+// and in `moments` by time alone. Entries of one time are ordered by a hash of their ids, never by the user's rows.
+#pragma once
+
+#include "index/index.h"
+
+namespace dhgeep {
+
+// A count of events, then the same count decayed at three half-lives.
+constexpr int kScales = 4;
+
+// In place of an arc: all of a node's events.
+constexpr int32_t kAnyArc = -1;
+
+struct alignas(16) Sums {
+  float at[kScales];
+};
+
+HOST_DEVICE Sums operator*(Sums a, const Sums& b) {
+  for (int s = 0; s < kScales; ++s) a.at[s] *= b.at[s];
+  return a;
+}
+
+struct Decay {
+  double per_tick;  // ages are in units of the shortest half-life
+  Sums rates;
+
+  HOST_DEVICE float age(int64_t time, int64_t now) const {
+    return time == kStatic ? 0.f : static_cast<float>(static_cast<double>(now - time) * per_tick);
+  }
+
+  // What is left at `now` of an event's weight of 1.
+  HOST_DEVICE Sums left(int64_t time, int64_t now) const {
+    const float elapsed = age(time, now);
+    Sums weights;
+#pragma omp simd
+    for (int s = 0; s < kScales; ++s) weights.at[s] = fade(rates.at[s] * elapsed);
+    return weights;
+  }
+};
+
+// `recurs` is the position of the tie's next entry in the same list. A backward scan keeps an entry whose tie has
+// not recurred yet, and so meets each tie once, with its whole past.
+struct TieEntry {
+  int64_t time;
+  int32_t neighbour, recurs;
+  Sums tie;
+};
+
+struct Moment {
+  int64_t time;
+  int32_t slot, recurs;  // its slot in `ties`
+  Sums node;             // of the node's timed events, up to the end of this time
+};
+
+struct Detail {
+  int32_t arc, edge_id;
+  float gap, lifespan;  // since the tie's last earlier time, and since its first
+};
+
+struct Row {
+  int32_t arc, begin;
+};
+
+// A row or a node, as it stood before some time.
+struct Past {
+  Span span;     // in `ties`; for kAnyArc, in `moments`
+  int64_t last;  // the time of its last event
+  Sums total;    // as of then; the first is the count of all its events
+  float other;   // a row's distinct neighbours, or a node's static edges, which `total` does not decay
+};
+
+struct Timeline {
+  const int32_t* node_rows;  // [nodes + 1]
+  const Row* rows;           // [rows + 1]
+  const TieEntry* ties;
+  const Sums* row_sums;  // beside `ties`: the row's distinct neighbours so far, then its decayed counts
+  const Detail* details;
+  const Moment* moments;
+  int32_t nodes;
+  Decay decay;
+
+  HOST_DEVICE Span row(int32_t node, int32_t arc) const {
+    if (node < 0 || node >= nodes) return {0, 0};
+    int32_t first = node_rows[node];
+    const int32_t end = node_rows[node + 1];
+    if (arc == kAnyArc) return {rows[first].begin, rows[end].begin};
+    for (int32_t left = end - first; left > 1; left -= left / 2)
+      first += rows[first + left / 2].arc <= arc ? left / 2 : 0;
+    return first < end && rows[first].arc == arc ? Span{rows[first].begin, rows[first + 1].begin} : Span{0, 0};
+  }
+
+  HOST_DEVICE void prefetch_rows(int32_t node) const {
+    if (node >= 0 && node < nodes) prefetch(rows + node_rows[node]);
+  }
+
+  template <class Timed>
+  HOST_DEVICE static Span before(const Timed* entries, Span row, int64_t now) {
+    return row.size() == 0 || is_past(entries[row.end - 1].time, now) ? row : past_of(entries, row, now);
+  }
+
+  HOST_DEVICE Past past(Span row, int32_t arc, int64_t now) const {
+    const Span span = arc == kAnyArc ? before(moments, row, now) : before(ties, row, now);
+    if (span.size() == 0) return {span, kStatic, {}, 0};
+    const int32_t last = span.end - 1;
+    Past found{span, time_at(last, arc), arc == kAnyArc ? moments[last].node : row_sums[last], 0};
+    found.other = arc == kAnyArc ? span.size() - found.total.at[0] : found.total.at[0];
+    found.total.at[0] = span.size();
+    return found;
+  }
+
+  HOST_DEVICE Past past(int32_t node, int32_t arc, int64_t now) const { return past(row(node, arc), arc, now); }
+
+  HOST_DEVICE int64_t time_at(int32_t position, int32_t arc) const {
+    return arc == kAnyArc ? moments[position].time : ties[position].time;
+  }
+
+  // The total at a time not before the last event.
+  HOST_DEVICE Sums total_at(const Past& past, int32_t arc, int64_t now) const {
+    Sums total = past.total * decay.left(past.last, now);
+    for (int s = 1; s < kScales && arc == kAnyArc; ++s) total.at[s] += past.other;
+    return total;
+  }
+};
+
+// window: the slots of each node's events along an arc with after <= time < before. Static edges are in every window.
+struct Window {
+  Timeline timeline;
+  const int32_t *nodes, *arcs;    // [batch]
+  const int64_t *after, *before;  // [batch]
+  Span* spans;                    // [batch]
+
+  HOST_DEVICE void operator()(int64_t i) const {
+    const Span row = arcs[i] < 0 ? Span{0, 0} : timeline.row(nodes[i], arcs[i]);
+    const Span past = Timeline::before(timeline.ties, row, before[i]);
+    const bool is_static = past.size() > 0 && timeline.ties[past.begin].time == kStatic;
+    spans[i] = {is_static ? past.begin : past_of(timeline.ties, past, after[i]).end, past.end};
+  }
+};
+
+}  // namespace dhgeep

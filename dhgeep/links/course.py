@@ -1,0 +1,132 @@
+"""How one look-ahead's network comes about: examples in three slices of time, trials, and a last pass over all."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from dhgeep._runtime.seeds import seeded
+from dhgeep.graph.split import cut_at_share
+from dhgeep.io.clock import LIMIT
+from dhgeep.links.examples import Examples, batch_of, in_full, samples
+from dhgeep.links.forecaster import Blend, Head
+from dhgeep.links.judge import Judge
+from dhgeep.links.network import Compression, Network, Size
+from dhgeep.links.plan import LookAhead, Plan
+from dhgeep.links.questions import Origin, Questions, at_origin, at_own_times, choose_origins
+from dhgeep.links.training import Learner, Recipe, Trial
+from dhgeep.ops.evidence import Evidence
+
+VALIDATION, HELD_OUT = 0.8, 0.9  # where these slices start, as shares of the targets' events
+MOST_JUDGED = 3000
+RACE = 120  # steps
+SMALL = Size(members=4, hidden=16, layers=1, token=16)
+LARGE = Size(members=1, hidden=32, layers=2, token=32)
+RECIPES: dict[LookAhead, Recipe] = {
+    "period": Recipe(
+        (SMALL,), questions=12_000, batch=64, width=48, rate=0.01, weight_decay=0.5, noise=0.15, most_steps=500
+    ),
+    "next": Recipe(
+        (SMALL, LARGE), questions=48_000, batch=128, width=24, rate=0.012, weight_decay=0.05, noise=0.05, most_steps=600
+    ),
+}
+
+
+class Slices(NamedTuple):
+    """Networks learn from the links before `validation`, are chosen on those before `held_out`, and are measured on
+    those before `end`. A slice is empty where there are too few distinct times.
+    """
+
+    validation: int
+    held_out: int
+    end: int
+
+    @classmethod
+    def of(cls, times: np.ndarray, end: int) -> "Slices":
+        if (held_out := cut_at_share(times, HELD_OUT)) is None:
+            return cls(end, end, end)
+        validation = cut_at_share(times[times < held_out], VALIDATION / HELD_OUT)
+        return cls(held_out, end, end) if validation is None else cls(validation, held_out, end)
+
+
+class Course:
+    def __init__(
+        self,
+        look_ahead: LookAhead,
+        plan: Plan,
+        evidence: Evidence,
+        acts: Questions,
+        seed: int,
+        on_progress: Callable[[float], None],
+    ) -> None:
+        self.look_ahead, self.plan, self.evidence, self.acts, self.seed = look_ahead, plan, evidence, acts, seed
+        self.recipe, self.rng = RECIPES[look_ahead], np.random.default_rng(seed)
+        self.compression = Compression(plan.width).to(evidence.device)
+        self.on_progress, self.steps = on_progress, 0
+
+    def run(self, slices: Slices) -> Head:
+        recipe, limits = self.recipe, self.evidence.limits
+        early = self._examples(-LIMIT, slices.validation, recipe.questions)
+        valid = self._examples(slices.validation, slices.held_out, MOST_JUDGED, is_judged=True) if early else []
+        network, blend, figures = self._untrained(recipe.sizes[0], early), Blend(), {}
+        if valid:
+            network, steps, _ = self._best_trial(early, valid)
+            blend = Judge(valid, network).choose_blend()
+            if held_out := self._examples(slices.held_out, slices.end, MOST_JUDGED, limits.pool, is_judged=True):
+                figures = Judge(held_out, network).figures(blend)
+            del held_out
+            if blend.network_weight:
+                trainer = Learner(copy.deepcopy(network).requires_grad_(True), recipe, self.seed)
+                network = trainer.anneal(self._with_the_latest(early, slices), steps, self._count_step)
+        return Head(self.evidence.timeline.half_lives, limits, self.compression, network.finished(), blend, figures)
+
+    def _count_step(self) -> None:
+        self.steps += 1
+        self.on_progress(min(1, self.steps / (len(self.recipe.sizes) + 2) / self.recipe.most_steps))
+
+    def _questions(self, start: int, end: int, most: int) -> Questions:
+        """With their answers in [start, end)."""
+        if self.look_ahead == "next":
+            return at_own_times(self.acts, start, end, most, self.rng)
+        origins = choose_origins(self.acts.times, end) if start == -LIMIT else [Origin(start, end)]
+        timeline = self.evidence.timeline
+        return Questions.joined(
+            [at_origin(timeline, self.acts, own, most // len(origins), self.rng) for own in origins]
+        )
+
+    def _examples(
+        self, start: int, end: int, most: int, width: int | None = None, is_judged: bool = False
+    ) -> list[Examples]:
+        questions, batches, at_once = self._questions(start, end, most), [], self.recipe.batch
+        at_once = at_once if is_judged else int(np.clip(len(questions.sources) // 8, 16, at_once))
+        for sample in samples(self.evidence, self.plan, questions, at_once, width or self.recipe.width, self.rng):
+            batches.append(batch_of(sample, self.plan, self.compression, is_judged))
+            self._count_step()
+        return batches
+
+    def _with_the_latest(self, early: list[Examples], slices: Slices) -> list[Examples]:
+        """Examples up to the end. Those for a period are drawn anew, since their futures were cut short."""
+        if self.look_ahead == "period":
+            early.clear()
+            return self._examples(-LIMIT, slices.end, self.recipe.questions)
+        later = self._examples(slices.validation, slices.end, self.recipe.questions // 2)
+        return later + early[: 2 * len(later)]
+
+    def _untrained(self, size: Size, examples: Sequence[Examples]) -> Network:
+        plan = self.plan
+        with seeded(self.seed):
+            network = Network(size, plan.width, len(plan.steps), len(plan.targets)).to(self.evidence.device)
+        if seen := [(in_full(batch.features), batch.sample_weight > 0) for batch in examples[:16]]:
+            columns = [(own.pairs[is_real], own.sources, own.tokens) for own, is_real in seen]
+            network.adapt(*map(torch.cat, zip(*columns, strict=True)))
+        return network
+
+    def _best_trial(self, early: Sequence[Examples], valid: Sequence[Examples]) -> Trial:
+        """The sizes race for a while, and one goes on: a larger only if it is clearly ahead."""
+        learners = [Learner(self._untrained(size, early), self.recipe, self.seed) for size in self.recipe.sizes]
+        trials, best = [learner.train(early, valid, RACE, self._count_step) for learner in learners], 0
+        for number, trial in enumerate(trials):
+            best = number if trial.beats(trials[best]) else best
+        return learners[best].train(early, valid, self.recipe.most_steps, self._count_step)

@@ -1,0 +1,82 @@
+"""Scores batches of queries. A score is the candidate's expected share of the source's next partners."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from dhgeep.graph.schema import MetaPath
+from dhgeep.links.forecaster import Forecaster
+from dhgeep.links.plan import LookAhead
+from dhgeep.links.priors import log_priors
+from dhgeep.ops.evidence import Evidence, Pools, Queries
+from dhgeep.ops.timeline import Timeline
+
+PAIRS_AT_ONCE = 1 << 15  # few enough for their features to stay in the cache
+
+
+class Scored(NamedTuple):
+    candidates: Tensor  # [queries, pool]; -1 pads
+    log_shares: Tensor  # -inf there
+    shifts: Tensor  # [queries, 1]: what turns a log-intensity into a log share
+
+
+class Ranker:
+    """For some targets, which the forecaster need not have been trained on. Nodes are numbered across all types."""
+
+    def __init__(
+        self, forecaster: Forecaster, look_ahead: LookAhead, timeline: Timeline, targets: Sequence[MetaPath]
+    ) -> None:
+        self.plan, self.head, self.timeline, self.targets = (
+            forecaster.plan,
+            forecaster.heads[look_ahead],
+            timeline,
+            targets,
+        )
+        self.device = self.head.network.output.device
+        self.evidence = Evidence(timeline, list(map(self.plan.patterns, targets)), self.head.limits, self.device)
+        self.at_once = PAIRS_AT_ONCE // self.head.limits.pool
+        self._targets = self._rows_for(targets, self.plan.targets)
+        self._steps = self._rows_for(timeline.graph.schema.steps, self.plan.steps)
+
+    def _rows_for(self, asked: Sequence[object], known: Sequence[object]) -> Tensor:
+        rows = {own: row for row, own in enumerate(known)}
+        return torch.tensor([rows.get(own, len(known)) for own in asked], device=self.device)
+
+    def logits(self, queries: Queries, pools: Pools) -> tuple[Tensor, Tensor]:
+        """Log-intensities, -inf at padding; and the log-odds that a link goes to none of the usual pool.
+
+        It overwrites the pools' figures.
+        """
+        head, (prior, prior_weight, network_weight) = self.head, self.head.blend
+        counted = prior_weight * log_priors(self.plan, pools, [prior])[..., 0] if prior_weight else 0.0
+        members, rest = head.network(head.compression(pools, self._targets[queries.targets], self._steps))
+        logits = counted + network_weight / len(members) * reduce(add, members)
+        return logits.where(pools.candidates >= 0, -torch.inf), rest
+
+    def scored(self, queries: Queries, pools: Pools) -> Scored:
+        logits, rest = self.logits(queries, pools)
+        shifts = (logsigmoid(-rest.double()) - logits.double().logsumexp(1).clamp(min=-1e4)).float()[:, None]
+        return Scored(pools.candidates, logits + shifts, shifts)
+
+    def pooled(self, queries: Queries) -> Scored:
+        starts = range(0, len(queries.sources), self.at_once)
+        parts = [
+            self.scored(own, self.evidence(own)) for own in (queries.take(slice(i, i + self.at_once)) for i in starts)
+        ]
+        return parts[0] if len(parts) == 1 else Scored(*map(torch.cat, zip(*parts, strict=True)))
+
+    def log_shares(self, queries: Queries, given: Tensor, shifts: Tensor) -> Tensor:
+        """Of `given` [queries, n], in or outside the pool. They are distinct within a row."""
+        at_once, rows = max(1, min(self.at_once, PAIRS_AT_ONCE // max(1, given.shape[1]))), []
+        for first in range(0, len(given), at_once):
+            own, parts = (
+                queries.take(slice(first, first + at_once)),
+                given[first : first + at_once].split(PAIRS_AT_ONCE, 1),
+            )
+            rows.append(torch.cat([self.logits(own, self.evidence(own, part))[0] for part in parts], 1))
+        return (torch.cat(rows) + shifts).clamp(max=0)

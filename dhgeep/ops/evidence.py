@@ -1,0 +1,152 @@
+"""Pools of candidates and their evidence, each as of its query's own time; csrc/evidence/ has the contract."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor
+
+from dhgeep import _C
+from dhgeep._runtime.devices import CPU, launch
+from dhgeep._runtime.memory import empty
+from dhgeep.graph.schema import MetaPath, Step
+from dhgeep.ops.timeline import ANY_ARC, SCALES, Timeline
+
+Pattern = tuple[Step | None, ...]  # a meta-path in which None stands for any relation, either way
+
+CHANNELS = 2 * SCALES  # of a path's mass: the decayed counts, then the chances of a walk
+COUNTS, CHANCES = slice(0, SCALES), slice(SCALES, CHANNELS)
+ACTIVITY_FIELDS = (*["count"] * SCALES, "age", "age", "gap", "other")
+SOURCE_FIELDS = (*2 * ACTIVITY_FIELDS, *["leaders"] * SCALES, *["leader"] * SCALES)
+TOKEN_FIELDS = (
+    *["tie count"] * SCALES,
+    *["tie share"] * SCALES,
+    *("age", "lifespan", "gap", "later", "is target", "is reverse", "later alike", "at once"),
+)
+GPU_WORKERS = 2048  # warps
+
+
+def pair_fields(paths: int) -> tuple[str, ...]:
+    return (*(["path count"] * SCALES + ["path chance"] * SCALES) * paths, *2 * ACTIVITY_FIELDS)
+
+
+Count = Annotated[int, Field(ge=0, le=4096)]
+
+
+class Limits(BaseModel):
+    """What bounds the work of a query."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    budget: int = Field(ge=1, le=65_536)  # entries read in a hop
+    frontier: int = Field(ge=1, le=4096)  # nodes kept after each of the first two hops of the first two patterns
+    side_frontier: Count  # after any other hop
+    transit: Count  # entries read from one node, between a path's first hop and its last
+    pool: int = Field(ge=1, le=4096)  # candidates
+    popular: Count  # of those, from the leaderboard
+    repeats: Count  # of those, the past partners that may take places from new ones
+    ties: Count  # of the source, as tokens
+    scanned: Count  # entries read to find them
+    board: int = Field(ge=1, le=4096)  # nodes on a leaderboard
+
+
+class Queries(NamedTuple):
+    sources: Tensor  # int32, numbered across all types
+    targets: Tensor  # int32: places in the list that the Evidence was made for
+    times: Tensor  # int64
+
+    def take(self, rows: Tensor | slice) -> "Queries":
+        return Queries(*(column[rows] for column in self))
+
+
+class Pools(NamedTuple):
+    """The figures are raw, and named by the fields above."""
+
+    candidates: Tensor  # [queries, width] int32, numbered across all types; -1 pads
+    pairs: Tensor  # [queries, width, pair fields]
+    sources: Tensor  # [queries, 1, source fields]
+    tokens: Tensor  # [queries, ties, token fields]
+    token_keys: Tensor  # [queries, ties, 2] int32: a place in the pool, or -1 for no token; and the arc
+
+    @property
+    def mass(self) -> Tensor:
+        """[queries, width, paths, CHANNELS]"""
+        return self.pairs[..., : -2 * len(ACTIVITY_FIELDS)].unflatten(2, (-1, CHANNELS))
+
+    @property
+    def popularity(self) -> Tensor:
+        """[queries, width, SCALES]: each candidate's decayed count along the target's last step, over the leaders'."""
+        own, leaders = self.pairs.shape[2] - 2 * len(ACTIVITY_FIELDS), SOURCE_FIELDS.index("leaders")
+        return self.pairs[..., own : own + SCALES] / (self.sources[..., leaders : leaders + SCALES] + 1e-3)
+
+
+class Evidence:
+    """`patterns` has as many for each target, the target itself first. An empty one has no mass."""
+
+    def __init__(
+        self, timeline: Timeline, patterns: Sequence[Sequence[Pattern]], limits: Limits, device: torch.device = CPU
+    ) -> None:
+        self.timeline, self.limits, self.device = timeline, limits, device
+        self.paths, self.depth = len(patterns[0]), max(len(pattern) for own in patterns for pattern in own)
+        graph = timeline.graph
+        targets: list[MetaPath] = [tuple(filter(None, own[0])) for own in patterns]
+        boards = {step: timeline.boards(step, limits.board) for step in dict.fromkeys(path[-1] for path in targets)}
+        board_spans, end = {}, 0
+        for step, own_boards in boards.items():
+            board_spans[step] = end, (end := end + len(own_boards.times))
+        rows, trie = [], list[list[int]]()
+        for target, own in zip(targets, patterns, strict=True):
+            first_branch, nodes = len(trie), graph.rows[target[-1].end]
+            trie += self._branches(own)
+            arcs = graph.schema.arcs([target[0], target[-1].flipped()])
+            rows.append(
+                [first_branch, len(trie), *arcs, len(target) == 1, *board_spans[target[-1]], nodes.start, nodes.stop]
+            )
+        tables = (
+            torch.tensor(rows, dtype=torch.int32),
+            torch.tensor(trie, dtype=torch.int32),
+            *map(torch.cat, zip(*boards.values(), strict=True)),
+            torch.from_numpy(timeline.first_times[timeline.arrivals]),
+            torch.from_numpy(timeline.arrivals),
+        )
+        self._tables = tuple(table.to(device) for table in tables)
+
+    def _branches(self, patterns: Sequence[Pattern]) -> list[list[int]]:
+        schema = self.timeline.graph.schema
+        ends: dict[tuple[int, ...], int] = {}
+        for number, pattern in enumerate(patterns):
+            ends.setdefault(tuple(schema.arcs([step])[0] if step else ANY_ARC for step in pattern), number)
+        kept: dict[tuple[int, ...], int] = {}
+        for arcs, number in ends.items():
+            for depth in range(1, len(arcs) + 1):
+                kept.setdefault(
+                    arcs[:depth], self.limits.frontier if number < 2 and depth <= 2 else self.limits.side_frontier
+                )
+        return [[len(arcs), arcs[-1], ends.get(arcs, -1), kept[arcs]] for arcs in sorted(kept)]
+
+    def __call__(self, queries: Queries, given: Tensor | None = None) -> Pools:
+        """With int32 `given` [queries, n], these are the pool; one that is the source or comes again becomes -1."""
+        count, limits, device = len(queries.sources), self.limits, self.device
+        found = limits.pool if given is None else 0
+        given = queries.sources.new_empty((count, 0)) if given is None else given.contiguous()
+        width = given.shape[1] + found
+        places = (given.shape[1], found, limits.popular, limits.repeats, limits.ties, limits.scanned)
+        sizes = (limits.budget, limits.frontier, limits.transit, self.depth, self.paths, *places)
+        workers = max(1, min(count, GPU_WORKERS if device.type == "cuda" else torch.get_num_threads()))
+        scratch = empty((workers, _C.evidence_scratch(sizes, limits.board)), torch.int32, device)
+        pools = Pools(
+            candidates=given.new_empty((count, width)),
+            pairs=empty((count, width, len(pair_fields(self.paths))), torch.float32, device),
+            sources=empty((count, 1, len(SOURCE_FIELDS)), torch.float32, device),
+            tokens=empty((count, limits.ties, len(TOKEN_FIELDS)), torch.float32, device),
+            token_keys=given.new_empty((count, limits.ties, 2)),
+        )
+        _C.evidence(launch(device), self.timeline.native(device), self._tables, sizes, queries, given, scratch, pools)
+        return pools
+
+
+def compress_(values: Tensor, scales: Tensor) -> Tensor:
+    """log(1 + values * scales) in place, along the last axis."""
+    _C.compress(launch(values.device), scales, values.view(-1, len(scales)))
+    return values
