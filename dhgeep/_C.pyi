@@ -137,6 +137,7 @@ def evidence(
     timeline: Timeline,
     tables: tuple[Tensor, ...],
     sizes: Sequence[int],
+    smoothing: float,
     queries: tuple[Tensor, ...],
     given: Tensor,
     scratch: Tensor,

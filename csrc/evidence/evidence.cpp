@@ -17,7 +17,7 @@ Evidence sized(const Sizes& sizes, int64_t board_width) {
   for (const int64_t count : {transit, given, found, popular, repeats, ties, scanned})
     require(count >= 0 && count <= 1 << 20 && board_width <= 1 << 20, "the pool is too large");
   Evidence item{};
-  item.limits = {budget, frontier, transit, depth, paths};
+  item.limits = {budget, frontier, transit, depth, paths, 0};
   item.places = {given, found, popular, repeats, ties, scanned};
   item.board_width = static_cast<int32_t>(board_width);
   return item;
@@ -42,13 +42,14 @@ using Queries = std::tuple<Ints, Ints, Longs>;
 using Outputs = std::tuple<Ints, Floats, Floats, Floats, Ints>;
 
 void evidence(const Launch& launch, const TimelineArrays& timeline, const Tables& tables, const Sizes& sizes,
-              const Queries& queries, Ints given, Ints scratch, const Outputs& outputs) {
+              float smoothing, const Queries& queries, Ints given, Ints scratch, const Outputs& outputs) {
   const auto& [targets, trie, board_times, boards, arrival_times, arrivals] = tables;
   const auto& [sources, asked, times] = queries;
   const auto& [candidates, pairs, own, tokens, token_keys] = outputs;
   const int64_t batch = sources.size(), branches = trie.extent(0), board_count = board_times.size();
   Evidence item = sized(sizes, boards.extent(1));
   const Places places = item.places;
+  item.limits.smoothing = smoothing;
   item.timeline = timeline.view(launch);
   item.targets = records<Target>(targets, "targets", launch, kAny);
   item.target_count = static_cast<int32_t>(targets.extent(0));

@@ -275,8 +275,7 @@ struct Evidence : Team {
     int32_t* keys = token_keys + q.number * places.ties * 2;
     const Past past = timeline.past(q.source, kAnyArc, q.now);
     const Decay& decay = timeline.decay;
-    const int64_t then = past.other > 0 ? q.now : past.last;  // as in PathWalker::follow
-    const Sums totals = timeline.total_at(past, kAnyArc, then);
+    const Scale scale = timeline.scale(past, kAnyArc, q.now, limits.smoothing);
     int32_t met = 0, listed = 0;  // ties to the candidates' type, and of those the ones to the pool
     in_step(places.ties ? lesser(past.span.size(), places.scanned) : 0, [&](int32_t back, bool active) {
       if (met >= places.ties) return;
@@ -289,8 +288,8 @@ struct Evidence : Team {
       const int32_t token = place(in_pool >= 0, listed);
       if (in_pool < 0) return;
       const Detail& detail = timeline.details[moment.slot];
-      Sums shares = entry.tie * decay.left(entry.time, then);
-      for (int s = 0; s < kScales; ++s) shares.at[s] /= totals.at[s];
+      Sums shares = entry.tie * decay.left(entry.time, scale.then);
+      for (int s = 0; s < kScales; ++s) shares.at[s] /= scale.total.at[s];
       const int32_t asked_arc = q.target.is_one_step ? q.target.first_arc : kAnyArc;
       const Span row = Timeline::before(timeline.ties, timeline.row(q.source, detail.arc), q.now);
       const Span since = Timeline::before(timeline.ties, Span{moment.slot, row.end}, entry.time + 1);

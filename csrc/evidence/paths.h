@@ -34,6 +34,7 @@ struct alignas(32) Mass {
 
 struct Limits {
   int32_t budget, frontier, transit, depth, paths;
+  float smoothing;  // as in Timeline::scale
 };
 
 // Lists of nodes with their mass, in one piece of memory, since a GPU thread has little stack.
@@ -138,16 +139,15 @@ class PathWalker : Team {
     sync();
   }
 
-  // Adds the ties among a node's latest entries. They are weighed as of its last event, where the total is at least
-  // 1, so that the chances of a node that has long been silent do not become 0 / 0.
+  // Adds the ties among a node's latest entries.
   template <bool kAny>
   HOST_DEVICE void follow(const Past& past, int32_t entries, Mass out, int64_t now, NodeMap& map,
                           const List& to) const {
     if (entries == 0) return;
     const Decay decay = timeline_.decay;
-    const int64_t then = kAny && past.other > 0 ? now : past.last;
-    const Sums totals = kAny ? timeline_.total_at(past, kAnyArc, then) : past.total, since = decay.left(then, now);
-    for (int s = 0; s < kScales; ++s) out.channel[s] *= since.at[s], out.channel[kScales + s] /= totals.at[s];
+    const Scale scale = timeline_.scale(past, kAny ? kAnyArc : 0, now, limits_.smoothing);
+    const int64_t then = scale.then;
+    for (int s = 0; s < kScales; ++s) out.channel[s] *= scale.left.at[s], out.channel[kScales + s] /= scale.total.at[s];
     for (float& channel : out.channel) channel = channel < 1e-15f ? 0 : lesser(channel, 1e24f);  // clear of subnormals
 
     const int32_t end = past.span.end;

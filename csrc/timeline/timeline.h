@@ -73,6 +73,11 @@ struct Past {
   float other;   // a row's distinct neighbours, or a node's static edges, which `total` does not decay
 };
 
+struct Scale {
+  int64_t then;
+  Sums left, total;  // what is left now of a weight of then, and the total then
+};
+
 struct Timeline {
   const int32_t* node_rows;  // [nodes + 1]
   const Row* rows;           // [rows + 1]
@@ -116,6 +121,16 @@ struct Timeline {
 
   HOST_DEVICE int64_t time_at(int32_t position, int32_t arc) const {
     return arc == kAnyArc ? moments[position].time : ties[position].time;
+  }
+
+  // What the ties of a row or a node are shares of. They are weighed as of its last event, where the total is at least
+  // 1, so that a long silence does not give 0 / 0. The `smoothing` events that are added to the total do not decay.
+  HOST_DEVICE Scale scale(const Past& past, int32_t arc, int64_t now, float smoothing) const {
+    const bool has_static = arc == kAnyArc && past.other > 0;
+    Scale found{has_static ? now : past.last, {}, has_static ? total_at(past, arc, now) : past.total};
+    found.left = decay.left(found.then, now);
+    for (int s = 1; s < kScales; ++s) found.total.at[s] += smoothing / found.left.at[s];
+    return found;
   }
 
   // The total at a time not before the last event.

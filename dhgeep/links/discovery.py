@@ -27,7 +27,7 @@ TRIED = 20
 CHOSEN = 5
 FAN_OUTS = (32, 12)  # events followed from a link's end, and then from each neighbour
 MOST_ROWS = (20_000, 300_000)
-LEAST_GAIN = 30  # twice the gain in log-likelihood, far beyond what chance gives three useless features
+LEAST_GAIN = 20  # twice the gain in log-likelihood, far beyond what chance gives three useless features
 CHANNELS_TRIED = [COUNTS.start + FAST, CHANCES.start + UNDECAYED, CHANCES.start + MEDIUM]
 
 

@@ -31,16 +31,18 @@ DIRECT = "*"
 WILD_SHAPES = ("**", "***")
 
 LIMITS: dict[LookAhead, Limits] = {
+    # New partners, who matter more over a period, are found by sums over many peers.
     "period": Limits(
         budget=32_768,
         frontier=256,
         side_frontier=96,
         transit=128,
-        pool=128,
         popular=40,
         repeats=32,
         ties=64,
         scanned=512,
+        smoothing=0.1,
+        pool=128,
         board=64,
     ),
     "next": Limits(
@@ -48,11 +50,12 @@ LIMITS: dict[LookAhead, Limits] = {
         frontier=32,
         side_frontier=32,
         transit=64,
-        pool=128,
         popular=24,
         repeats=72,
         ties=128,
         scanned=1024,
+        smoothing=0,
+        pool=128,
         board=64,
     ),
 }

@@ -49,6 +49,7 @@ class Limits(BaseModel):
     ties: Count  # of the source, as tokens
     scanned: Count  # entries read to find them
     board: int = Field(ge=1, le=4096)  # nodes on a leaderboard
+    smoothing: float = Field(ge=0, le=1000)  # events added to a decayed total, so that chances fade too
 
 
 class Queries(NamedTuple):
@@ -142,7 +143,8 @@ class Evidence:
             tokens=empty((count, limits.ties, len(TOKEN_FIELDS)), torch.float32, device),
             token_keys=given.new_empty((count, limits.ties, 2)),
         )
-        _C.evidence(launch(device), self.timeline.native(device), self._tables, sizes, queries, given, scratch, pools)
+        timeline = self.timeline.native(device)
+        _C.evidence(launch(device), timeline, self._tables, sizes, limits.smoothing, queries, given, scratch, pools)
         return pools
 
 

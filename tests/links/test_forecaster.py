@@ -61,8 +61,10 @@ def test_explain_names_the_click(clicked):
 def test_predicting_later_lets_a_click_fade(clicked):
     model, once = clicked
     fresh = once[once.relation == "clicks"].nsmallest(20, "age")
-    now, soon, late = (model.score("buys", fresh, at=once.time.max() + days * DAY).score.mean() for days in (1, 20, 40))
-    assert late < soon < now and late < now / 2
+    assert (
+        model.score("buys", fresh, at=once.time.max() + 20 * DAY).score.mean()
+        < model.score("buys", fresh).score.mean() / 2
+    )
     with pytest.raises(InputError, match="--until"):
         model.predict("buys", at=once.time.min())
 

@@ -22,6 +22,7 @@ WIDE = {
     "ties": 64,
     "scanned": 256,
     "board": 8,
+    "smoothing": 0,
 }
 TIMES = st.lists(st.integers(-3, 8), min_size=5, max_size=5)
 
@@ -111,9 +112,15 @@ def test_mass_worked_by_hand():
     assert mass[0, 0, 0].tolist() == pytest.approx([*(recent + old), *((recent + old) / (2 * recent + old))], rel=1e-5)
 
 
-def test_chances_outlast_any_silence():
+def test_chances_outlast_any_silence_unless_they_are_smoothed():
     mass = gather(graph_of(r="a0-b0@1 a0-b1@1"), ["r"], [0], 10**15, [[1]]).mass
     assert mass[0, 0, 0].tolist() == pytest.approx([1, 0, 0, 0, 0.5, 0.5, 0.5, 0.5])
+    pools, left = (
+        gather(graph_of(r="a0-b0@1 a0-b1@1"), ["r"], [0], 3, [[1]], smoothing=1),
+        2 ** (-2 / np.array(HALF_LIVES)),
+    )
+    for chances in (pools.mass[0, 0, 0, 4:], pools.tokens[0, 0, 4:8]):
+        assert chances.tolist() == pytest.approx([0.5, *left / (2 * left + 1)], rel=1e-5)
 
 
 def test_the_source_other_types_and_repeats_in_the_given_become_padding():

@@ -17,7 +17,17 @@ GRAPH = graph_of(r="a0-b0@1 a1-b0@2 a1-b1@3")
 INDEX = GRAPH.index().native
 TIMELINE = Timeline(GRAPH, (4, 2, 1))
 LIMITS = Limits(
-    budget=8, frontier=2, side_frontier=2, transit=4, pool=3, popular=1, repeats=1, ties=2, scanned=4, board=2
+    budget=8,
+    frontier=2,
+    side_frontier=2,
+    transit=4,
+    pool=3,
+    popular=1,
+    repeats=1,
+    ties=2,
+    scanned=4,
+    board=2,
+    smoothing=0,
 )
 
 
@@ -90,7 +100,7 @@ def calls():
         "build_timeline": [arcs, 2 * UNBUILT[0], longs(2), _C.Timeline(*UNBUILT, (4, 2, 1))],
         "build_boards": [ints(3), longs(3), torch.tensor([1, 3]), longs(2), (4, 2, 1), ints(2, 2)],
         "window": [timeline, ints(2), ints(2), longs(2), longs(2) + 5, ints(2, 2)],
-        "evidence": [timeline, tables, sizes, (ints(2), ints(2), longs(2) + 5), ints(2, 1), scratch, pools],
+        "evidence": [timeline, tables, sizes, 0.5, (ints(2), ints(2), longs(2) + 5), ints(2, 1), scratch, pools],
         "compress": [floats(3), floats(2, 3)],
     }
 
