@@ -1,20 +1,25 @@
 """Speed beside the peers, in one run and on the same threads. Needs `pip install -e ".[bench]"`.
 
-    python scripts/benchmark.py walks training whole predict loading --threads 1 2 [--device cuda]
+    python scripts/benchmark.py walks training whole predict loading next_events --threads 1 2 [--device cuda]
 
 `--yardstick FILE` also times a script of plain PyTorch, called as `FILE THREADS DEVICE`, that prints "N events/s".
+`next_events` needs `--events FOLDER`, with icews14.parquet and wikipedia.parquet as event tables. There and in
+`predict`, `--earlier FOLDER` also times the release that `pip install --no-deps --target FOLDER` has put there.
 """
 
 import argparse
 import contextlib
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import torch
@@ -26,6 +31,8 @@ from dhgeep._runtime.backend import dgl
 from dhgeep.graph.partners import Partners
 
 LENGTH = 30
+# What to train for, and where the published validation and test periods start.
+NEXT_EVENTS = {"wikipedia": ("--target=edits", 1862653, 2218289), "icews14": ("--all-targets", 304, 334)}
 TARGETS = ("writes/^writes", "writes/published_in")
 
 
@@ -124,38 +131,79 @@ def whole(args):
         with tempfile.TemporaryDirectory() as folder:
             ours = ["-m", "dhgeep", "train", "dblp", "--out", f"{folder}/model", *(f"--target={t}" for t in TARGETS)]
             theirs = [str(Path(__file__).with_name("peers.py")), "--only-metapath2vec", "dblp"]
-            options = {"env": os.environ | {"OMP_NUM_THREADS": str(threads)}, "check": True, "capture_output": True}
-            own, peer = (
-                timed(lambda: subprocess.run([sys.executable, *line], **options))[0] for line in (ours, theirs)
-            )
+            own, peer = (process(*line, threads=threads)[0] for line in (ours, theirs))
         row("`dhgeep train dblp`, two targets", f"{own:.1f} s", "DGL walks and gensim", f"{peer:.1f} s", peer / own)
 
 
 def predict(args):
-    graph = dhgeep.datasets.load("dblp")
+    """Each release trains its own model, and is timed in processes of its own, turn about."""
+    graph, script = dhgeep.datasets.load("dblp"), Path(__file__).resolve().with_name("latency.py")
+    authors, packages = np.arange(graph.counts["author"]), [None, *filter(None, [args.earlier])]
     with tempfile.TemporaryDirectory() as folder:
-        dhgeep.DHGEEP(device=args.device).fit(graph, TARGETS).save(folder)
-        for threads in each_thread_count(args):
-            for target in TARGETS:
-                model, authors = dhgeep.DHGEEP.load(folder, device=args.device), np.arange(graph.counts["author"])
-                ours, _ = timed(lambda: model.predict(target))
-                links = Partners(graph, graph.schema.path(target)).of(authors)
-                theirs, _ = timed(
-                    lambda: als(links, threads).recommend(authors, None, 10, filter_already_liked_items=False)
-                )
+        for threads, target in ((threads, target) for threads in each_thread_count(args) for target in TARGETS):
+
+            def seconds(number):
+                arguments = script, f"model-{number}", args.device, target, *TARGETS
+                return json.loads(process(*arguments, threads=threads, package=packages[number], cwd=folder)[1])
+
+            ours, *earlier = np.median([[seconds(n) for n in range(len(packages))] for _ in range(5)], axis=0)
+            links = Partners(graph, graph.schema.path(target)).of(authors)
+            theirs, _ = timed(
+                lambda: als(links, threads).recommend(authors, None, 10, filter_already_liked_items=False)
+            )
+            works = ["top 10 for every author", "one source at a time", "each at a new time"]
+            row(
+                f"{works[0]}, `{target}`",
+                f"{ours[0]:.1f} s",
+                "ALS, fit and recommend",
+                f"{theirs:.1f} s",
+                theirs / ours[0],
+            )
+            for work, own, *others in zip(works, ours, *earlier, strict=True):
+                peer = others[0] if others else np.nan
                 row(
-                    f"top 10 for every author, `{target}`",
-                    f"{ours:.1f} s",
-                    "ALS, fit and recommend",
-                    f"{theirs:.1f} s",
-                    theirs / ours,
+                    f"{work}, `{target}`",
+                    f"{1000 * own:,.2f} ms",
+                    "the earlier release",
+                    f"{1000 * peer:,.2f} ms",
+                    peer / own,
                 )
-                ids = np.random.default_rng(0).choice(graph.ids["author"].to_pylist(), 1000)
-                seconds, _ = timed(lambda: [model.predict(target, source) for source in ids])
-                print(
-                    f"| one source at a time, `{target}` | {threads} | {len(ids) / seconds:.0f} a second | | | |",
-                    flush=True,
-                )
+
+
+def process(*arguments, threads, package=None, cwd=None):
+    """The seconds and the output of a Python process, which may import dhgeep from another folder."""
+    env = os.environ | {"OMP_NUM_THREADS": str(threads)} | ({"PYTHONPATH": package} if package else {})
+    command = [sys.executable, *map(str, arguments)]
+    return timed(lambda: subprocess.run(command, env=env, cwd=cwd, check=True, capture_output=True, text=True).stdout)
+
+
+def next_events(args):
+    """Ours is `train` on the training period and `replay` of the other two, with lists of 100, as whole processes."""
+    for name, (targets, valid, test) in NEXT_EVENTS.items():
+        events = pd.read_parquet(file := Path(args.events, f"{name}.parquet").resolve())
+        for threads in each_thread_count(args):
+            with tempfile.TemporaryDirectory() as folder:
+                for part, rows in events.groupby(np.searchsorted([valid, test], events.time, "right")):
+                    rows.to_parquet(f"{folder}/{part}.parquet", index=False)
+                run = partial(process, threads=threads, cwd=folder)
+                seconds, _ = run("-m", "dhgeep", "train", "0.parquet", targets)
+                outputs = ["--lists=lists.parquet", "--top=100", "--out=ranks.parquet"]
+                seconds += run("-m", "dhgeep", "replay", "model", "1.parquet", "2.parquet", *outputs)[0]
+                ranks = pd.read_parquet(f"{folder}/ranks.parquet").query(f"time >= {test}")["rank"]
+                if name == "wikipedia":
+                    peer, (theirs, out) = (
+                        "PyG's TGN",
+                        run(Path(__file__).resolve().with_name("tgn.py"), file, valid, test),
+                    )
+                    figure = float(out.split()[0])
+                elif args.earlier:
+                    protocol = ["--valid=1.parquet", "--test=2.parquet", "--rolling", "--steps=31", "--json"]
+                    theirs, out = run("-m", "dhgeep", "evaluate", "0.parquet", *protocol, package=args.earlier)
+                    peer, figure = "the earlier `evaluate --rolling`", 100 * json.loads(out)["results"][0]["value"]
+                else:
+                    continue
+            ours = f"{seconds:.0f} s, MRR {100 * (1 / ranks).fillna(0).mean():.1f}"
+            row(f"train and replay, {name}", ours, peer, f"{theirs:.0f} s, MRR {figure:.1f}", theirs / seconds)
 
 
 def loading(args):
@@ -190,12 +238,14 @@ def each_thread_count(args):
 
 
 def main():
-    parts = {part.__name__: part for part in (walks, training, whole, predict, loading)}
+    parts = {part.__name__: part for part in (walks, training, whole, predict, loading, next_events)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=list(parts))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--yardstick")
+    parser.add_argument("--events")
+    parser.add_argument("--earlier", type=os.path.abspath)
     args = parser.parse_args()
     print("| work | threads | dhgeep | peer | its figure | our speed over its |\n" + "| --- " * 6 + "|")
     for part in args.parts:

@@ -40,11 +40,13 @@ MODEL = "model = dhgeep.DHGEEP.load('model'); sources = open('sources.txt').read
 VERBS = {
     "inspect": Verb("events.parquet", GRAPH, "dhgeep.inspect(graph)"),
     "train": Verb("events.parquet --target {target}", GRAPH, "dhgeep.DHGEEP().fit(graph, '{target}')"),
+    "train --all-targets": Verb("events.parquet --out all", GRAPH, "dhgeep.DHGEEP().fit(graph, all_targets=True)"),
     "predict": Verb("model --sources sources.txt", MODEL, "model.predict(sources=sources)"),
     "predict --horizon 7d": Verb("model --sources sources.txt", MODEL, "model.predict(sources=sources, horizon='7d')"),
     "explain": Verb("model {src} {dst}", MODEL, "model.explain('{src}', '{dst}')"),
     "forecast": Verb("model --horizon 7d", MODEL, "model.forecast('7d')"),
     "update": Verb("model late.parquet --out updated", MODEL, "model.update('late.parquet')"),
+    "replay": Verb("model late.parquet", MODEL, "model.replay('late.parquet').metrics"),
     "export": Verb("model --out vectors.parquet", MODEL, "model.export('vectors.parquet')"),
     "report": Verb("model", MODEL, "dhgeep.write_report(model, 'report.html')"),
     "evaluate": Verb("events.parquet --target {target}", GRAPH, "dhgeep.evaluate(graph, '{target}')"),
@@ -85,7 +87,7 @@ def measure(name: str, verb: Verb, in_python: bool, **names: str) -> str:
 
 
 def write_inputs(name: str) -> dict[str, str]:
-    """The last hundredth of the events is kept for `update`. Returns the names that the verbs need."""
+    """The last hundredth of the events is kept for `update` and `replay`. Returns the names that the verbs need."""
     make, target = GRAPHS[name]
     events = make().to_events()
     is_late = events.time >= events.time.quantile(0.99)

@@ -1,5 +1,5 @@
 // On the GPU a whole warp runs an item that derives from Team, and shares its loops. On the CPU one thread takes
-// them whole, and the compiler vectorises them. All members must call `total`, `place` and `sync` together.
+// them whole, and the compiler vectorises them. All members must call `total`, `place`, `append` and `sync` together.
 #pragma once
 
 #include "common/portable.h"
@@ -32,6 +32,9 @@ struct Team {
   HOST_DEVICE static void set_if(bool holds, int32_t& cell, int32_t value) {
     if (holds) cell = value;
   }
+  HOST_DEVICE static void append(bool kept, int32_t value, int32_t* list, int32_t& size) {
+    set_if(kept, list[place(kept, size)], value);
+  }
 #else
   static constexpr int kMembers = 1;
   HOST_DEVICE static int member() { return 0; }
@@ -50,6 +53,10 @@ struct Team {
     return held;
   }
   HOST_DEVICE static void set_if(bool holds, int32_t& cell, int32_t value) { cell = choose(holds, value, cell); }
+  // Appends the kept values to a list that has room for one more.
+  HOST_DEVICE static void append(bool kept, int32_t value, int32_t* list, int32_t& size) {
+    list[place(kept, size)] = value;
+  }
 #endif
 
   // body(i) for i in [0, count).

@@ -20,6 +20,7 @@ struct Branch {
   int32_t depth;  // 1 at the source
   int32_t arc;    // or kAnyArc
   int32_t path;   // the meta-path that ends here, or -1
+  int32_t budget;  // of its hop; at most that of the Limits
   int32_t kept;   // of the nodes that it reaches, to go on from; at most `frontier`
 };
 
@@ -71,7 +72,7 @@ class PathWalker : Team {
         ends_(arena, limits.paths + 1, limits.budget),
         pasts_(arena.take<Past>(limits.frontier)),
         sizes_(arena.take<int32_t>(limits.frontier)),
-        keys_(arena.take<int32_t>(limits.budget)) {}
+        keys_(arena.take<int32_t>(limits.budget + 1)) {}
 
   // What a meta-path reached, latest first from each node of its last frontier.
   HOST_DEVICE List end(int32_t path) const { return ends_[path]; }
@@ -88,10 +89,7 @@ class PathWalker : Team {
     for (int32_t b = 0; b < branches; ++b) {
       const Branch branch = trie[b];
       const List reached = ends_[branch.path >= 0 ? branch.path : limits_.paths];
-      // On the way through, a hub's older neighbours would not make the frontier.
-      const bool is_passing = branch.path < 0 && branch.depth > 1;
-      const int32_t longest = is_passing ? lesser(limits_.transit, limits_.budget) : limits_.budget;
-      hop(frontiers_[branch.depth - 1], branch.arc, longest, source, now, reached);
+      hop(frontiers_[branch.depth - 1], branch, source, now, reached);
       if (b + 1 < branches && trie[b + 1].depth > branch.depth) prune(reached, branch.kept, frontiers_[branch.depth]);
     }
   }
@@ -99,8 +97,10 @@ class PathWalker : Team {
  private:
   static constexpr int kAhead = 4;  // rows
 
-  HOST_DEVICE void hop(const List& from, int32_t arc, int32_t longest, int32_t source, int64_t now, const List& to) {
-    const int32_t rows = from.size;
+  HOST_DEVICE void hop(const List& from, const Branch& branch, int32_t source, int64_t now, const List& to) {
+    const int32_t rows = from.size, arc = branch.arc, budget = lesser(branch.budget, limits_.budget);
+    // On the way through, a hub's older neighbours would not make the frontier.
+    const int32_t longest = branch.path < 0 && branch.depth > 1 ? lesser(limits_.transit, budget) : budget;
     share(rows, [&](int32_t i) { timeline_.prefetch_rows(from.nodes[i]); });
     share(rows, [&](int32_t i) {
       const Span row = pasts_[i].span = timeline_.row(from.nodes[i], arc);
@@ -114,8 +114,8 @@ class PathWalker : Team {
       pasts_[i] = timeline_.past(pasts_[i].span, arc, now);
       part += sizes_[i] = lesser(pasts_[i].span.size(), longest);
     });
-    const int32_t wanted = total(part), most = lesser(wanted, limits_.budget);
-    const int32_t length = wanted > limits_.budget ? fair_length(rows) : limits_.budget;
+    const int32_t wanted = total(part), most = lesser(wanted, budget);
+    const int32_t length = wanted > budget ? fair_length(rows, budget) : budget;
 
     NodeMap map = map_;
     map.reset(most + 1);
@@ -153,13 +153,17 @@ class PathWalker : Team {
     const int32_t end = past.span.end;
     const TieEntry* ties = timeline_.ties;
     const Moment* moments = timeline_.moments;
-    int64_t time = then;  // many events share theirs with the one before
-    Sums left = {{1, 1, 1, 1}};
+    int32_t* slots = keys_;
+    int32_t count = 0;  // listed first, since a branch on which entries are ties could not be predicted
     in_step(entries, [&](int32_t back, bool active) {
       const int32_t position = end - 1 - back;
-      active &= (kAny ? moments[position].recurs : ties[position].recurs) >= end;
-      if (kMembers == 1 && !active) return;
-      const TieEntry& entry = ties[kAny ? moments[position].slot : position];
+      const bool is_tie = active & ((kAny ? moments[position].recurs : ties[position].recurs) >= end);
+      append(is_tie, kAny ? moments[position].slot : position, slots, count);
+    });
+    int64_t time = then;  // many events share theirs with the one before
+    Sums left = {{1, 1, 1, 1}};
+    in_step(count, [&](int32_t i, bool active) {
+      const TieEntry& entry = ties[slots[i]];
       const int32_t number = map.add(entry.neighbour, active);
       if (!active) return;
       if (entry.time != time) left = decay.left(time = entry.time, then);
@@ -175,13 +179,13 @@ class PathWalker : Team {
   }
 
   // The greatest length to which the budget allows the longest rows to be read.
-  HOST_DEVICE int32_t fair_length(int32_t rows) const {
+  HOST_DEVICE int32_t fair_length(int32_t rows, int32_t budget) const {
     int32_t fits = 0;
-    for (int32_t too_long = limits_.budget + 1; too_long - fits > 1;) {
+    for (int32_t too_long = budget + 1; too_long - fits > 1;) {
       const int32_t length = (fits + too_long) / 2;
       int32_t part = 0;
       share(rows, [&](int32_t i) { part += lesser(sizes_[i], length); });
-      (total(part) <= limits_.budget ? fits : too_long) = length;
+      (total(part) <= budget ? fits : too_long) = length;
     }
     return fits;
   }

@@ -20,16 +20,34 @@ from dhgeep.links.training import Learner, Recipe, Trial
 from dhgeep.ops.evidence import Evidence
 
 VALIDATION, HELD_OUT = 0.8, 0.9  # where these slices start, as shares of the targets' events
-MOST_JUDGED = 3000
+MOST_JUDGED = 2000
 RACE = 120  # steps
 SMALL = Size(members=4, hidden=16, layers=1, token=16)
 LARGE = Size(members=1, hidden=32, layers=2, token=32)
 RECIPES: dict[LookAhead, Recipe] = {
     "period": Recipe(
-        (SMALL,), questions=12_000, batch=64, width=48, rate=0.01, weight_decay=0.5, noise=0.15, most_steps=500
+        (SMALL,),
+        questions=8000,
+        batch=64,
+        width=48,
+        rate=0.01,
+        weight_decay=0.5,
+        noise=0.15,
+        most_steps=500,
+        last_pass=1.5,
+        new_weight=0.5,
     ),
     "next": Recipe(
-        (SMALL, LARGE), questions=48_000, batch=128, width=24, rate=0.012, weight_decay=0.05, noise=0.05, most_steps=600
+        (SMALL, LARGE),
+        questions=48_000,
+        batch=128,
+        width=24,
+        rate=0.012,
+        weight_decay=0.05,
+        noise=0.05,
+        most_steps=600,
+        last_pass=1,
+        new_weight=0,
     ),
 }
 
@@ -110,7 +128,7 @@ class Course:
         """Examples up to the end. Those for a period are drawn anew, since their futures were cut short."""
         if self.look_ahead == "period":
             early.clear()
-            return self._examples(-LIMIT, slices.end, self.recipe.questions)
+            return self._examples(-LIMIT, slices.end, self.recipe.questions * 3 // 2)
         later = self._examples(slices.validation, slices.end, self.recipe.questions // 2)
         return later + early[: 2 * len(later)]
 

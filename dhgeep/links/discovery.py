@@ -21,7 +21,7 @@ from dhgeep.ops.timeline import FAST, MEDIUM, UNDECAYED, Timeline
 
 SOURCES = 2500
 WIDTH = 48  # candidates kept of a pool
-BUDGET = 4096  # of a hop, while paths are tried
+BUDGET = 4096  # of a hop of the paths that are tried
 LINKS = 400
 TRIED = 20
 CHOSEN = 5
@@ -49,7 +49,7 @@ def choose_paths(
 
     wider = replace(plan, metapaths={target: tuple(tried[:TRIED])})
     evidence = Evidence(
-        timeline, [wider.patterns(target)], LIMITS["period"].model_copy(update={"ties": 0, "budget": BUDGET})
+        timeline, [wider.patterns(target)], LIMITS["period"].model_copy(update={"ties": 0, "side_budget": BUDGET})
     )
     scales, columns = sensitivities(pair_fields(wider.width)), []
     for sample in samples(evidence, wider, questions, 128, WIDTH, rng):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,29 +47,38 @@ class Judge:
     def scores(self, blend: Blend) -> Tensor:
         return blend.prior_weight * self.priors[blend.prior] + blend.network_weight * self.logits
 
-    def ndcg(self, blend: Blend, new_only: bool = False) -> Tensor:
-        """Each query's NDCG@10. A kept candidate takes as many places as its sample weight."""
+    def ndcg(self, blend: Blend) -> Tensor:
+        """[2, queries]: NDCG@10 among all candidates, and among new ones.
+
+        A kept candidate takes as many places as its sample weight.
+        """
         batch, order = self.batch, self.scores(blend).argsort(dim=1, descending=True, stable=True)
         columns = (batch.sample_weight, batch.linked, batch.is_new)
         sample_weight, linked, is_new = (column.gather(1, order).cpu().numpy() for column in columns)
-        places = sample_weight * is_new if new_only else sample_weight
-        ends = places.cumsum(1)
-        gains = discounted_gain(ends.round(), TOP) - discounted_gain((ends - places).round(), TOP)
-        links = batch.links.cpu().numpy() - ((sample_weight - places) * linked).sum(1)
-        return torch.from_numpy(ndcg((gains * linked).sum(1), links.round(), TOP))
+        figures = []
+        for places in (sample_weight, sample_weight * is_new):
+            ends, rows = places.cumsum(1)[linked > 0], linked.nonzero()[0]
+            gains = discounted_gain(ends.round(), TOP) - discounted_gain((ends - places[linked > 0]).round(), TOP)
+            links = batch.links.cpu().numpy() - ((sample_weight - places) * linked).sum(1)
+            figures.append(ndcg(np.bincount(rows, gains, len(links)), links.round(), TOP))
+        return torch.from_numpy(np.stack(figures))
 
     def _losses(self, blend: Blend) -> Tensor:
         return choice_loss(self.scores(blend), self.batch)
 
     def _sharpened(self, blend: Blend) -> Blend:
-        """Scaled by the factor that makes its shares likeliest."""
+        """Scaled by the factor that makes its shares likeliest. One more query, whose answer is anyone, keeps a few
+        easy ones from making it certain.
+        """
+        pool_sizes = self.batch.sample_weight.sum(1, keepdim=True).clamp(min=1)
+        doubted = self.batch._replace(linked=self.batch.linked + 1 / pool_sizes / len(pool_sizes))
         factors = (1.2**power for power in range(-26, 10))
         scaled = (Blend(blend.prior, factor * blend.prior_weight, factor * blend.network_weight) for factor in factors)
-        return min(scaled, key=lambda own: float(self._losses(own).sum()))
+        return min(scaled, key=lambda own: float(choice_loss(self.scores(own), doubted).sum()))
 
     def _best_prior(self) -> Blend:
         """That with the highest assured gain over the default, over all links and new ones alike."""
-        figures = {prior: self.ndcg(Blend(prior)) + self.ndcg(Blend(prior), new_only=True) for prior in PRIORS}
+        figures = {prior: self.ndcg(Blend(prior)).sum(0) for prior in PRIORS}
         gains = {prior: assured(own - figures[DEFAULT_PRIOR], 1) for prior, own in figures.items()}
         best = max(gains, key=lambda prior: gains[prior])
         return Blend(best if gains[best] > 0 else DEFAULT_PRIOR)
@@ -82,5 +92,5 @@ class Judge:
 
     def figures(self, blend: Blend) -> dict[str, float]:
         """The prior that is best on these very links is the one compared, which favours the priors."""
-        best = max(float(self.ndcg(Blend(prior)).mean()) for prior in PRIORS)
-        return {"forecaster": float(self.ndcg(blend).mean()), "heuristic": best, "queries": float(len(self.logits))}
+        best = max(float(self.ndcg(Blend(prior))[0].mean()) for prior in PRIORS)
+        return {"forecaster": float(self.ndcg(blend)[0].mean()), "heuristic": best, "queries": float(len(self.logits))}

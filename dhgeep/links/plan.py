@@ -34,6 +34,7 @@ LIMITS: dict[LookAhead, Limits] = {
     # New partners, who matter more over a period, are found by sums over many peers.
     "period": Limits(
         budget=32_768,
+        side_budget=8192,
         frontier=256,
         side_frontier=96,
         transit=128,
@@ -47,6 +48,7 @@ LIMITS: dict[LookAhead, Limits] = {
     ),
     "next": Limits(
         budget=1024,
+        side_budget=1024,
         frontier=32,
         side_frontier=32,
         transit=64,

@@ -28,6 +28,8 @@ class Recipe(NamedTuple):
     weight_decay: float
     noise: float  # on the features, so that a candidate cannot be told by its exact counts
     most_steps: int
+    last_pass: float  # its steps, over those that validation chose
+    new_weight: float  # of the choice among new partners alone, in the loss
 
 
 class Trial(NamedTuple):
@@ -68,7 +70,11 @@ class Learner:
         outside = 1 - ((batch.linked * batch.sample_weight).sum(1) / batch.links).clamp(max=1)
         with torch.enable_grad():
             members, rest = self.network(features)
-            loss = choice_loss(members, batch).mean() + binary_cross_entropy_with_logits(rest, outside)
+            choice = choice_loss(members, batch)
+            if self.recipe.new_weight:
+                among_new = batch._replace(sample_weight=batch.sample_weight * batch.is_new)
+                choice = choice.lerp(choice_loss(members, among_new), self.recipe.new_weight)
+            loss = choice.mean() + binary_cross_entropy_with_logits(rest, outside)
         grads = torch.autograd.grad(loss, self.optimiser.parameters, materialize_grads=True)
         self.steps += 1
         rate *= self.recipe.rate * min(1, self.steps / WARM_UP)
@@ -92,6 +98,8 @@ class Learner:
         return self.best
 
     def anneal(self, batches: Sequence[Examples], steps: int, on_step: Callable[[], None]) -> Network:
+        """The last pass, at a rate that falls to 0. `steps` are those that validation chose."""
+        steps = round(steps * self.recipe.last_pass)
         for step, batch in enumerate(islice(self._shuffled(batches), steps)):
             self.step(batch, 1 - step / steps)
             on_step()

@@ -39,7 +39,8 @@ class Limits(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    budget: int = Field(ge=1, le=65_536)  # entries read in a hop
+    budget: int = Field(ge=1, le=65_536)  # entries read in a hop of the first two patterns
+    side_budget: int = Field(ge=1, le=65_536)  # in any other
     frontier: int = Field(ge=1, le=4096)  # nodes kept after each of the first two hops of the first two patterns
     side_frontier: Count  # after any other hop
     transit: Count  # entries read from one node, between a path's first hop and its last
@@ -118,13 +119,14 @@ class Evidence:
         ends: dict[tuple[int, ...], int] = {}
         for number, pattern in enumerate(patterns):
             ends.setdefault(tuple(schema.arcs([step])[0] if step else ANY_ARC for step in pattern), number)
-        kept: dict[tuple[int, ...], int] = {}
+        limits, bounds = self.limits, dict[tuple[int, ...], tuple[int, int]]()
         for arcs, number in ends.items():
             for depth in range(1, len(arcs) + 1):
-                kept.setdefault(
-                    arcs[:depth], self.limits.frontier if number < 2 and depth <= 2 else self.limits.side_frontier
+                budget = limits.budget if number < 2 else limits.side_budget
+                bounds.setdefault(
+                    arcs[:depth], (budget, limits.frontier if number < 2 and depth <= 2 else limits.side_frontier)
                 )
-        return [[len(arcs), arcs[-1], ends.get(arcs, -1), kept[arcs]] for arcs in sorted(kept)]
+        return [[len(arcs), arcs[-1], ends.get(arcs, -1), *bounds[arcs]] for arcs in sorted(bounds)]
 
     def __call__(self, queries: Queries, given: Tensor | None = None) -> Pools:
         """With int32 `given` [queries, n], these are the pool; one that is the source or comes again becomes -1."""

@@ -13,6 +13,7 @@ from dhgeep.ops.timeline import Timeline
 HALF_LIVES = (8, 2, 0.5)
 WIDE = {
     "budget": 2048,
+    "side_budget": 2048,
     "frontier": 64,
     "side_frontier": 64,
     "transit": 64,

@@ -18,6 +18,7 @@ INDEX = GRAPH.index().native
 TIMELINE = Timeline(GRAPH, (4, 2, 1))
 LIMITS = Limits(
     budget=8,
+    side_budget=8,
     frontier=2,
     side_frontier=2,
     transit=4,
