@@ -17,11 +17,11 @@ constexpr int kChannels = 2 * kScales;
 
 // The meta-paths as a tree, depth first, so that a shared beginning is walked once.
 struct Branch {
-  int32_t depth;  // 1 at the source
-  int32_t arc;    // or kAnyArc
-  int32_t path;   // the meta-path that ends here, or -1
+  int32_t depth;   // 1 at the source
+  int32_t arc;     // or kAnyArc
+  int32_t path;    // the meta-path that ends here, or -1
   int32_t budget;  // of its hop; at most that of the Limits
-  int32_t kept;   // of the nodes that it reaches, to go on from; at most `frontier`
+  int32_t kept;    // of the nodes that it reaches, to go on from; at most `frontier`
 };
 
 struct alignas(32) Mass {

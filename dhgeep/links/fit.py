@@ -20,6 +20,7 @@ from dhgeep.links.questions import MOST_ACTS, acts_of, source_gaps, traced_back
 from dhgeep.ops.evidence import Evidence
 from dhgeep.ops.timeline import Timeline
 
+MOST_TRACED = 4  # sources of an act that they reach by static steps
 MOST_SEARCHED = 12  # targets; more have no meta-paths sought for each
 
 
@@ -56,7 +57,7 @@ class _Fit:
             Slices.of(acts.times, graph.end) if valid_from is None else Slices(valid_from, graph.end, graph.end)
         )
         self._timeline: Timeline | None = None
-        self.acts = traced_back(self.timeline("period"), targets, acts, most=1)
+        self.acts = traced_back(self.timeline("period"), targets, acts, most=MOST_TRACED)
 
     def timeline(self, look_ahead: LookAhead) -> Timeline:
         if self._timeline is None or self._timeline.half_lives != self.half_lives[look_ahead]:
@@ -66,6 +67,8 @@ class _Fit:
 
     def plan(self, offered: Sequence[MetaPath]) -> Plan:
         is_searched = len(self.targets) <= MOST_SEARCHED
+        if not is_searched and not self.graph.named_metapaths and offered == self.graph.metapaths:
+            offered = []  # they were only drawn from the schema
         plan, metapaths = Plan.start(self.graph.schema, self.targets, is_searched), {}
         for number, target in enumerate(self.targets):
             fitting = [path for path in offered if (path[0].start, path[-1].end) == (target[0].start, target[-1].end)]

@@ -109,8 +109,7 @@ class Evidence:
             torch.tensor(rows, dtype=torch.int32),
             torch.tensor(trie, dtype=torch.int32),
             *map(torch.cat, zip(*boards.values(), strict=True)),
-            torch.from_numpy(timeline.first_times[timeline.arrivals]),
-            torch.from_numpy(timeline.arrivals),
+            *timeline.arrival_tables(device),
         )
         self._tables = tuple(table.to(device) for table in tables)
 

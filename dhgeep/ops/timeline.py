@@ -59,6 +59,7 @@ class Timeline:
         shapes = [(rows, 2), (entries, 8), (entries, 4), (entries, 4), (entries, 8)]
         self.arrays = TimelineArrays(node_rows, *(huge_page_zeros(shape, torch.int32) for shape in shapes))
         self._copies = {CPU: (self.arrays, _C.Timeline(*self.arrays, self.half_lives))}
+        self._arrival_tables: dict[torch.device, tuple[Tensor, Tensor]] = {}
         _C.build_timeline(launch(), arcs, node_starts, self.salts, self.native())
 
         self.node_rows, self.node_starts = node_rows.numpy(), node_starts.numpy()
@@ -97,6 +98,13 @@ class Timeline:
         orders = [rows.start + np.lexsort((salts[rows], self.first_times[rows])) for rows in self.graph.rows.values()]
         return np.concatenate(orders).astype(np.int32)
 
+    def arrival_tables(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The first times of the `arrivals`, and those. All targets share them."""
+        if device not in self._arrival_tables:
+            times, nodes = map(torch.from_numpy, (self.first_times[self.arrivals], self.arrivals))
+            self._arrival_tables[device] = times.to(device), nodes.to(device)
+        return self._arrival_tables[device]
+
     def window(
         self, nodes: np.ndarray, arcs: np.ndarray | int, after: np.ndarray | int, before: np.ndarray | int
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -122,9 +130,9 @@ class Timeline:
         due = _board_schedule()[: _board_schedule().searchsorted(len(times))]
         ends = np.unique(times.searchsorted(times[due], "right"))
         boards = torch.empty((len(ends), width), dtype=torch.int32)
-        nodes_, times_, ends_ = map(torch.from_numpy, (nodes, times, ends))
-        _C.build_boards(launch(), nodes_, times_, ends_, self.salts, self.half_lives, boards)
-        return Boards(times_[ends_ - 1], boards)
+        events = torch.from_numpy(nodes), torch.from_numpy(times)
+        _C.build_boards(launch(), *events, torch.from_numpy(ends), self.salts, self.half_lives, boards)
+        return Boards(torch.from_numpy(times[ends - 1]), boards)
 
 
 @cache

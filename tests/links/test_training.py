@@ -1,9 +1,10 @@
 """How the forecaster learns: from a fair sample of each pool, with a size and a stop that fit the data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from helpers import graphs, noise, quick, shop
+from helpers import COLUMNS, graphs, noise, quick, shop
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -78,3 +79,20 @@ def test_one_network_tells_its_targets_apart():
         for look_ahead in (False, True):
             top = model.predict(f"r{kind}", top=1, next=look_ahead)
             assert np.mean(top.dst.astype(int) == (top.src.str[1:].astype(int) * 7 + kind * 3) % 90) > 0.9
+
+
+def test_a_named_metapath_counts_also_among_many_targets():
+    """What is bought lies four steps from the buyer, beyond the paths of any relation."""
+    rng = np.random.default_rng(0)
+    users, times = rng.permutation(600), np.arange(600)
+    chain = [("user", "has", "card"), ("card", "of", "bank"), ("bank", "in", "town"), ("town", "makes", "item")]
+    rows = [(src, n, name, dst, n, None) for src, name, dst in chain for n in range(600)]
+    rows += [("user", n, "buys", "item", n, time) for n, time in zip(users[:500], times, strict=False)]
+    rows += [("x", n, f"r{n % 7}", "y", n % 5, n) for n in range(70)]
+    graph = TemporalGraph.from_events(pd.DataFrame(rows, columns=COLUMNS).astype({"time": "Int64"}))
+
+    def hits(metapaths):
+        top = quick(graph, all_targets=True, metapaths=metapaths).predict("buys", users[500:], top=1, next=True)
+        return np.mean(top.src == top.dst)
+
+    assert hits("has/of/in/makes") > 0.9 > 0.1 > hits(())
