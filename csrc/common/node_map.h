@@ -57,10 +57,11 @@ class NodeMap {
     int32_t node, number;
   };
 
-  // Small maps are kept sparse for speed, and large ones dense for memory.
+  // Small maps are kept sparse for speed, and large ones dense for memory. More nodes never get fewer cells.
   HOST_DEVICE static int bits_for(int64_t most) {
+    const int64_t cells = most + most / 4 + lesser<int64_t>(most * 11 / 4, 1 << 20);
     int bits = 4;
-    while (int64_t{1} << bits < (most < 1 << 20 ? 4 * most : most + most / 4) && bits < 30) ++bits;
+    while (int64_t{1} << bits < cells && bits < 30) ++bits;
     return bits;
   }
 

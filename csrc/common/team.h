@@ -32,8 +32,10 @@ struct Team {
   HOST_DEVICE static void set_if(bool holds, int32_t& cell, int32_t value) {
     if (holds) cell = value;
   }
-  HOST_DEVICE static void append(bool kept, int32_t value, int32_t* list, int32_t& size) {
-    set_if(kept, list[place(kept, size)], value);
+  template <class T>
+  HOST_DEVICE static void append(bool kept, T value, T* list, int32_t& size) {
+    const int32_t own = place(kept, size);
+    if (kept) list[own] = value;
   }
 #else
   static constexpr int kMembers = 1;
@@ -54,7 +56,8 @@ struct Team {
   }
   HOST_DEVICE static void set_if(bool holds, int32_t& cell, int32_t value) { cell = choose(holds, value, cell); }
   // Appends the kept values to a list that has room for one more.
-  HOST_DEVICE static void append(bool kept, int32_t value, int32_t* list, int32_t& size) {
+  template <class T>
+  HOST_DEVICE static void append(bool kept, T value, T* list, int32_t& size) {
     list[place(kept, size)] = value;
   }
 #endif

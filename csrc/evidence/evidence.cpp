@@ -82,7 +82,8 @@ void evidence(const Launch& launch, const TimelineArrays& timeline, const Tables
   require_each(launch, branches, "the trie is not a tree, depth first", [&](int64_t i) {
     const Branch branch = item.trie[i];
     const int32_t deepest = std::min(item.limits.depth, i ? item.trie[i - 1].depth + 1 : 1);
-    return branch.depth >= 1 && branch.depth <= deepest && branch.path < item.limits.paths && branch.budget >= 0;
+    return branch.depth >= 1 && branch.depth <= deepest && branch.path < item.limits.paths && branch.budget >= 0 &&
+           branch.kept >= 0;
   });
   for_each(item, std::min(item.workers, batch), 1, launch);
 }

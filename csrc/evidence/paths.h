@@ -5,7 +5,7 @@
 //
 // Sums are exact up to three bounds, which cap the cost of a query whatever the hubs: a hop starts from the `frontier`
 // likeliest nodes, and reads at most `budget` entries, the latest of each node. Between a path's first hop and its
-// last, it reads at most `transit` from one node.
+// last, it reads at most `transit` from one node, and no more than it keeps in all.
 #pragma once
 
 #include "common/node_map.h"
@@ -25,12 +25,10 @@ struct Branch {
 };
 
 struct alignas(32) Mass {
-  float channel[kChannels];
+  Sums counts, chances;
 
   // What decides which nodes are kept: the walk's chance, leaning to recent events.
-  HOST_DEVICE float promise() const {
-    return channel[kScales] + channel[kScales + 1] + channel[kScales + 2] + channel[kScales + 3];
-  }
+  HOST_DEVICE float promise() const { return chances.at[0] + chances.at[1] + chances.at[2] + chances.at[3]; }
 };
 
 struct Limits {
@@ -70,11 +68,15 @@ class PathWalker : Team {
         map_(arena, limits.budget + 1),
         frontiers_(arena, limits.depth, limits.frontier),
         ends_(arena, limits.paths + 1, limits.budget),
-        pasts_(arena.take<Past>(limits.frontier)),
+        spans_(arena.take<Span>(limits.frontier)),
+        thens_(arena.take<int64_t>(limits.frontier)),
+        passed_(arena.take<Mass>(limits.frontier)),
+        followed_(arena.take<Followed>(limits.budget + 1)),
+        left_(arena.take<Sums>(limits.budget)),
         sizes_(arena.take<int32_t>(limits.frontier)),
         keys_(arena.take<int32_t>(limits.budget + 1)) {}
 
-  // What a meta-path reached, latest first from each node of its last frontier.
+  // What a meta-path reached, in no particular order.
   HOST_DEVICE List end(int32_t path) const { return ends_[path]; }
 
   HOST_DEVICE void walk(const Branch* trie, int32_t branches, int32_t source, int64_t now) {
@@ -83,7 +85,7 @@ class PathWalker : Team {
       const List start = frontiers_[0];
       start.size = 1;
       start.nodes[0] = source;
-      for (float& channel : start.mass[0].channel) channel = 1;
+      start.mass[0] = {{{1, 1, 1, 1}}, {{1, 1, 1, 1}}};
     }
     sync();
     for (int32_t b = 0; b < branches; ++b) {
@@ -97,85 +99,97 @@ class PathWalker : Team {
  private:
   static constexpr int kAhead = 4;  // rows
 
+  struct Followed {
+    int32_t slot, row;
+  };
+
   HOST_DEVICE void hop(const List& from, const Branch& branch, int32_t source, int64_t now, const List& to) {
     const int32_t rows = from.size, arc = branch.arc, budget = lesser(branch.budget, limits_.budget);
     // On the way through, a hub's older neighbours would not make the frontier.
-    const int32_t longest = branch.path < 0 && branch.depth > 1 ? lesser(limits_.transit, budget) : budget;
+    const int32_t longest =
+        branch.path < 0 && branch.depth > 1 ? lesser(lesser(limits_.transit, branch.kept), budget) : budget;
     share(rows, [&](int32_t i) { timeline_.prefetch_rows(from.nodes[i]); });
     share(rows, [&](int32_t i) {
-      const Span row = pasts_[i].span = timeline_.row(from.nodes[i], arc);
+      const Span row = spans_[i] = timeline_.row(from.nodes[i], arc);
       if (row.size() == 0) return;
       prefetch(timeline_.ties + row.end - 1);
       prefetch(arc == kAnyArc ? static_cast<const void*>(timeline_.moments + row.end - 1)
                               : timeline_.row_sums + row.end - 1);
     });
     int32_t part = 0;
-    share(rows, [&](int32_t i) {
-      pasts_[i] = timeline_.past(pasts_[i].span, arc, now);
-      part += sizes_[i] = lesser(pasts_[i].span.size(), longest);
-    });
-    const int32_t wanted = total(part), most = lesser(wanted, budget);
-    const int32_t length = wanted > budget ? fair_length(rows, budget) : budget;
-
-    NodeMap map = map_;
-    map.reset(most + 1);
-    map.add(source, leads());  // takes number 0, whose mass is dropped below
-    share(most + 1, [&](int32_t i) { to.mass[i] = Mass{}; });
-    for (int32_t i = 0; i < rows; ++i) {
-      if (i + kAhead < rows && arc != kAnyArc)
-        for (int32_t back = 2; back < lesser(sizes_[i + kAhead], 16); back += 2)
-          prefetch(timeline_.ties + pasts_[i + kAhead].span.end - 1 - back);
-      if (arc == kAnyArc) {
-        follow<true>(pasts_[i], lesser(sizes_[i], length), from.mass[i], now, map, to);
-      } else {
-        follow<false>(pasts_[i], lesser(sizes_[i], length), from.mass[i], now, map, to);
-      }
-    }
-    if (leads()) {
-      to.size = map.size() - 1;
-      to.nodes[0] = to.nodes[to.size];
-      to.mass[0] = to.mass[to.size];
-    }
-    sync();
+    share(rows, [&](int32_t i) { part += sizes_[i] = lesser(weigh(i, from.mass[i], arc, now), longest); });
+    const int32_t length = total(part) > budget ? fair_length(rows, budget) : budget;
+    add_up(arc == kAnyArc ? list_ties<true>(rows, length) : list_ties<false>(rows, length), source, to);
   }
 
-  // Adds the ties among a node's latest entries.
-  template <bool kAny>
-  HOST_DEVICE void follow(const Past& past, int32_t entries, Mass out, int64_t now, NodeMap& map,
-                          const List& to) const {
-    if (entries == 0) return;
-    const Decay decay = timeline_.decay;
-    const Scale scale = timeline_.scale(past, kAny ? kAnyArc : 0, now, limits_.smoothing);
-    const int64_t then = scale.then;
-    for (int s = 0; s < kScales; ++s) out.channel[s] *= scale.left.at[s], out.channel[kScales + s] /= scale.total.at[s];
-    for (float& channel : out.channel) channel = channel < 1e-15f ? 0 : lesser(channel, 1e24f);  // clear of subnormals
+  // Cuts a row to its past, and notes what a tie of weight 1 passes on. Returns the row's length.
+  HOST_DEVICE int32_t weigh(int32_t row, const Mass& mass, int32_t arc, int64_t now) const {
+    const Past past = timeline_.past(spans_[row], arc, now);
+    spans_[row] = past.span;
+    if (past.span.size() == 0) return 0;
+    const Scale scale = timeline_.scale(past, arc, now, limits_.smoothing);
+    thens_[row] = scale.then;
+    const auto normal = [](float x) { return x < 1e-15f ? 0 : lesser(x, 1e24f); };  // products stay normal numbers
+    passed_[row] = {Sums::of([&](int s) { return normal(mass.counts.at[s] * scale.left.at[s]); }),
+                    Sums::of([&](int s) { return normal(mass.chances.at[s] / scale.total.at[s]); })};
+    return past.span.size();
+  }
 
-    const int32_t end = past.span.end;
+  // Lists the ties among each row's latest entries. One list of all suits a warp, and spares a CPU many branches.
+  template <bool kAny>
+  HOST_DEVICE int32_t list_ties(int32_t rows, int32_t length) const {
     const TieEntry* ties = timeline_.ties;
     const Moment* moments = timeline_.moments;
-    int32_t* slots = keys_;
-    int32_t count = 0;  // listed first, since a branch on which entries are ties could not be predicted
-    in_step(entries, [&](int32_t back, bool active) {
-      const int32_t position = end - 1 - back;
-      const bool is_tie = active & ((kAny ? moments[position].recurs : ties[position].recurs) >= end);
-      append(is_tie, kAny ? moments[position].slot : position, slots, count);
-    });
-    int64_t time = then;  // many events share theirs with the one before
-    Sums left = {{1, 1, 1, 1}};
+    Followed* listed = followed_;
+    int32_t count = 0;
+    for (int32_t row = 0; row < rows; ++row) {
+      const int32_t end = spans_[row].end;
+      if (!kAny && row + kAhead < rows)
+        for (int32_t back = 2; back <= 8; back += 2)
+          prefetch(ties + spans_[row + kAhead].end - lesser(back + 1, sizes_[row + kAhead]));
+      in_step(lesser(sizes_[row], length), [&](int32_t back, bool active) {
+        const int32_t position = end - 1 - back;
+        const bool is_tie = active & ((kAny ? moments[position].recurs : ties[position].recurs) >= end);
+        append(is_tie, Followed{kAny ? moments[position].slot : position, row}, listed, count);
+      });
+    }
+    return count;
+  }
+
+  HOST_DEVICE void add_up(int32_t count, int32_t source, const List& to) const {
+    const Decay decay = timeline_.decay;
+    const TieEntry* ties = timeline_.ties;
+    Followed* listed = followed_;
+    int32_t* nodes = to.nodes;
+    Mass* sums = to.mass;
+    NodeMap map = map_;
+    map.reset(lesser(count, timeline_.nodes) + 1);
+    map.add(source, leads());  // takes number 0, whose mass is dropped below
+    int32_t* numbers = keys_;
     in_step(count, [&](int32_t i, bool active) {
-      const TieEntry& entry = ties[slots[i]];
-      const int32_t number = map.add(entry.neighbour, active);
-      if (!active) return;
-      if (entry.time != time) left = decay.left(time = entry.time, then);
-      const Sums weight = entry.tie * left;
-      to.nodes[number] = entry.neighbour;
-      float* sum = to.mass[number].channel;
-#pragma omp simd
-      for (int s = 0; s < kScales; ++s) {
-        add(sum[s], out.channel[s] * weight.at[s]);
-        add(sum[kScales + s], out.channel[kScales + s] * weight.at[s]);
-      }
+      const int32_t neighbour = ties[listed[i].slot].neighbour, number = map.add(neighbour, active);
+      if (active) nodes[numbers[i] = number] = neighbour;
     });
+    share(map.size(), [&](int32_t i) { sums[i] = Mass{}; });
+    const Mass* passed = passed_;
+    const int64_t* thens = thens_;
+    Sums* left = left_;
+    share(count, [&](int32_t i) { left[i] = decay.exponents(ties[listed[i].slot].time, thens[listed[i].row]); });
+    float* flat = reinterpret_cast<float*>(left);  // so that the widest vectors take several ties at once
+    share(count * kScales, [flat](int32_t i) { flat[i] = fade(flat[i]); });
+    share(count, [&](int32_t i) {
+      const Sums weight = ties[listed[i].slot].tie * left[i];
+      const Mass each = passed[listed[i].row];
+      Mass& sum = sums[numbers[i]];
+      sum.counts.add(each.counts * weight);
+      sum.chances.add(each.chances * weight);
+    });
+    if (leads()) {
+      to.size = map.size() - 1;
+      nodes[0] = nodes[to.size];
+      sums[0] = sums[to.size];
+    }
+    sync();
   }
 
   // The greatest length to which the budget allows the longest rows to be read.
@@ -205,7 +219,11 @@ class PathWalker : Team {
   const Limits limits_;
   const NodeMap map_;
   const Lists frontiers_, ends_;  // the last of the ends is for hops at which no meta-path ends
-  Past* pasts_;
+  Span* spans_;                   // these three are for each row of a hop
+  int64_t* thens_;
+  Mass* passed_;
+  Followed* followed_;  // and these for each of its ties
+  Sums* left_;
   int32_t *sizes_, *keys_;
 };
 

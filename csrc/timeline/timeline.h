@@ -5,6 +5,7 @@
 // and in `moments` by time alone. Entries of one time are ordered by a hash of their ids, never by the user's rows.
 #pragma once
 
+#include "common/team.h"
 #include "index/index.h"
 
 namespace dhgeep {
@@ -17,12 +18,31 @@ constexpr int32_t kAnyArc = -1;
 
 struct alignas(16) Sums {
   float at[kScales];
-};
 
-HOST_DEVICE Sums operator*(Sums a, const Sums& b) {
-  for (int s = 0; s < kScales; ++s) a.at[s] *= b.at[s];
-  return a;
-}
+  // Filled whole, as one vector: reading it after filling single scales would stall the processor.
+  template <class Each>
+  HOST_DEVICE static Sums of(const Each& each) {
+    Sums sums;
+#pragma omp simd
+    for (int s = 0; s < kScales; ++s) sums.at[s] = each(s);
+    return sums;
+  }
+
+  HOST_DEVICE Sums operator*(const Sums& other) const {
+    return of([&](int s) { return at[s] * other.at[s]; });
+  }
+
+  // Adds `extra` to each decayed count.
+  HOST_DEVICE Sums plus_decayed(const Sums& extra) const {
+    return of([&](int s) { return at[s] + (s > 0) * extra.at[s]; });
+  }
+
+  // Members of a team may add to the same sums.
+  HOST_DEVICE void add(const Sums part) {
+#pragma omp simd
+    for (int s = 0; s < kScales; ++s) Team::add(at[s], part.at[s]);
+  }
+};
 
 struct Decay {
   double per_tick;  // ages are in units of the shortest half-life
@@ -32,13 +52,15 @@ struct Decay {
     return time == kStatic ? 0.f : static_cast<float>(static_cast<double>(now - time) * per_tick);
   }
 
+  HOST_DEVICE Sums exponents(int64_t time, int64_t now) const {
+    const float elapsed = age(time, now);
+    return Sums::of([&](int s) { return rates.at[s] * elapsed; });
+  }
+
   // What is left at `now` of an event's weight of 1.
   HOST_DEVICE Sums left(int64_t time, int64_t now) const {
-    const float elapsed = age(time, now);
-    Sums weights;
-#pragma omp simd
-    for (int s = 0; s < kScales; ++s) weights.at[s] = fade(rates.at[s] * elapsed);
-    return weights;
+    const Sums own = exponents(time, now);
+    return Sums::of([&](int s) { return fade(own.at[s]); });
   }
 };
 
@@ -111,10 +133,13 @@ struct Timeline {
     const Span span = arc == kAnyArc ? before(moments, row, now) : before(ties, row, now);
     if (span.size() == 0) return {span, kStatic, {}, 0};
     const int32_t last = span.end - 1;
-    Past found{span, time_at(last, arc), arc == kAnyArc ? moments[last].node : row_sums[last], 0};
-    found.other = arc == kAnyArc ? span.size() - found.total.at[0] : found.total.at[0];
-    found.total.at[0] = span.size();
-    return found;
+    const Sums& sums = arc == kAnyArc ? moments[last].node : row_sums[last];
+    const float count = span.size();
+    return {span, time_at(last, arc), Sums::of([&](int s) {
+              const float own = sums.at[s];
+              return s > 0 ? own : count;
+            }),
+            arc == kAnyArc ? count - sums.at[0] : sums.at[0]};
   }
 
   HOST_DEVICE Past past(int32_t node, int32_t arc, int64_t now) const { return past(row(node, arc), arc, now); }
@@ -127,17 +152,15 @@ struct Timeline {
   // 1, so that a long silence does not give 0 / 0. The `smoothing` events that are added to the total do not decay.
   HOST_DEVICE Scale scale(const Past& past, int32_t arc, int64_t now, float smoothing) const {
     const bool has_static = arc == kAnyArc && past.other > 0;
-    Scale found{has_static ? now : past.last, {}, has_static ? total_at(past, arc, now) : past.total};
-    found.left = decay.left(found.then, now);
-    for (int s = 1; s < kScales; ++s) found.total.at[s] += smoothing / found.left.at[s];
-    return found;
+    const int64_t then = has_static ? now : past.last;
+    const Sums left = decay.left(then, now), total = has_static ? total_at(past, arc, now) : past.total;
+    return {then, left, total.plus_decayed(Sums::of([&](int s) { return smoothing / left.at[s]; }))};
   }
 
   // The total at a time not before the last event.
   HOST_DEVICE Sums total_at(const Past& past, int32_t arc, int64_t now) const {
-    Sums total = past.total * decay.left(past.last, now);
-    for (int s = 1; s < kScales && arc == kAnyArc; ++s) total.at[s] += past.other;
-    return total;
+    const float undecayed = arc == kAnyArc ? past.other : 0;
+    return (past.total * decay.left(past.last, now)).plus_decayed(Sums::of([&](int) { return undecayed; }));
   }
 };
 

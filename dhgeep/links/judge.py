@@ -31,7 +31,7 @@ def choice_loss(logits: Tensor, batch: Examples) -> Tensor:
 
 @torch.no_grad()
 def mean_logits(network: Network, batch: Examples) -> Tensor:
-    return network(in_full(batch.features))[0].mean(0)
+    return network(in_full(batch.features))[0]
 
 
 class Judge:

@@ -142,9 +142,9 @@ class Network(nn.Module):
             hidden = self.token_deeper(_tiled(hidden))[:count].relu()
         return hidden.new_zeros((pairs, hidden.shape[1])).index_add_(0, features.token_pairs, hidden)
 
-    def forward(self, features: Features) -> tuple[Tensor, Tensor]:
-        """Each member's log-intensities [members, queries, width], and the log-odds [queries] that a link goes to
-        none of the pool.
+    def forward(self, features: Features, each_member: bool = False) -> tuple[Tensor, Tensor]:
+        """Log-intensities [queries, width], or with `each_member` [members, queries, width]; and the log-odds
+        [queries] that a link goes to none of the pool.
         """
         (queries, width, _), size = features.pairs.shape, self.size
         context = self.source(_tiled(features.sources))[:queries] + self.target.index_select(0, features.targets)
@@ -160,5 +160,7 @@ class Network(nn.Module):
         if self.deeper is not None:
             weight = torch.block_diag(*self.deeper.weight.split(size.hidden))
             hidden = linear(hidden, weight, self.deeper.bias).relu_()
-        logits = (hidden @ torch.block_diag(*self.output).T)[: queries * width]
-        return logits.T.reshape(-1, queries, width), (own.relu() * self.rest.weight).sum(1) + self.rest.bias
+        rest = (own.relu() * self.rest.weight).sum(1) + self.rest.bias
+        if each_member:
+            return (hidden @ torch.block_diag(*self.output).T)[: queries * width].T.reshape(-1, queries, width), rest
+        return (hidden @ (self.output.flatten() / size.members))[: queries * width].view(queries, width), rest

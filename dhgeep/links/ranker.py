@@ -1,8 +1,6 @@
 """Scores batches of queries. A score is the candidate's expected share of the source's next partners."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
 from typing import NamedTuple
 
 import torch
@@ -54,8 +52,8 @@ class Ranker:
         """
         head, (prior, prior_weight, network_weight) = self.head, self.head.blend
         counted = prior_weight * log_priors(self.plan, pools, [prior])[..., 0] if prior_weight else 0.0
-        members, rest = head.network(head.compression(pools, self._targets[queries.targets], self._steps))
-        logits = counted + network_weight / len(members) * reduce(add, members)
+        learned, rest = head.network(head.compression(pools, self._targets[queries.targets], self._steps))
+        logits = counted + network_weight * learned
         return logits.where(pools.candidates >= 0, -torch.inf), rest
 
     def scored(self, queries: Queries, pools: Pools) -> Scored:

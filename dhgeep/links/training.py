@@ -69,7 +69,7 @@ class Learner:
         features = own._replace(pairs=self._noisy(own.pairs), tokens=self._noisy(own.tokens))
         outside = 1 - ((batch.linked * batch.sample_weight).sum(1) / batch.links).clamp(max=1)
         with torch.enable_grad():
-            members, rest = self.network(features)
+            members, rest = self.network(features, each_member=True)
             choice = choice_loss(members, batch)
             if self.recipe.new_weight:
                 among_new = batch._replace(sample_weight=batch.sample_weight * batch.is_new)

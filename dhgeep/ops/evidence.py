@@ -42,7 +42,8 @@ class Limits(BaseModel):
     budget: int = Field(ge=1, le=65_536)  # entries read in a hop of the first two patterns
     side_budget: int = Field(ge=1, le=65_536)  # in any other
     frontier: int = Field(ge=1, le=4096)  # nodes kept after each of the first two hops of the first two patterns
-    side_frontier: Count  # after any other hop
+    deep_frontier: Count  # after their later hops
+    side_frontier: Count  # after a hop of any other
     transit: Count  # entries read from one node, between a path's first hop and its last
     pool: int = Field(ge=1, le=4096)  # candidates
     popular: Count  # of those, from the leaderboard
@@ -121,10 +122,8 @@ class Evidence:
         limits, bounds = self.limits, dict[tuple[int, ...], tuple[int, int]]()
         for arcs, number in ends.items():
             for depth in range(1, len(arcs) + 1):
-                budget = limits.budget if number < 2 else limits.side_budget
-                bounds.setdefault(
-                    arcs[:depth], (budget, limits.frontier if number < 2 and depth <= 2 else limits.side_frontier)
-                )
+                main = limits.budget, limits.frontier if depth <= 2 else limits.deep_frontier
+                bounds.setdefault(arcs[:depth], main if number < 2 else (limits.side_budget, limits.side_frontier))
         return [[len(arcs), arcs[-1], ends.get(arcs, -1), *bounds[arcs]] for arcs in sorted(bounds)]
 
     def __call__(self, queries: Queries, given: Tensor | None = None) -> Pools:

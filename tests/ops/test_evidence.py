@@ -15,6 +15,7 @@ WIDE = {
     "budget": 2048,
     "side_budget": 2048,
     "frontier": 64,
+    "deep_frontier": 64,
     "side_frontier": 64,
     "transit": 64,
     "pool": 5,

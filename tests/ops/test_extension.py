@@ -20,6 +20,7 @@ LIMITS = Limits(
     budget=8,
     side_budget=8,
     frontier=2,
+    deep_frontier=2,
     side_frontier=2,
     transit=4,
     pool=3,
