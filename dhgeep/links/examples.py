@@ -54,14 +54,8 @@ def samples(
             pools = evidence(queries)
             linked = is_listed(torch.from_numpy(places * nodes + partners).to(device), pools.candidates, nodes)
             kept, sample_weight = _subsample(pools, linked, width, rng)
-            links_ = torch.from_numpy(links).to(sample_weight)
-            yield Sample(
-                _narrowed(pools, kept),
-                queries.targets,
-                sample_weight,
-                linked.gather(1, kept) & (sample_weight > 0),
-                links_,
-            )
+            linked, counts = linked.gather(1, kept) & (sample_weight > 0), torch.from_numpy(links).to(sample_weight)
+            yield Sample(_narrowed(pools, kept), queries.targets, sample_weight, linked, counts)
 
 
 def is_listed(keys: Tensor, columns: Tensor, width: int) -> Tensor:
@@ -87,10 +81,8 @@ def _subsample(pools: Pools, linked: Tensor, width: int, rng: np.random.Generato
     This is priority sampling (Duffield, Lund and Thorup, 2007).
     """
     real = pools.candidates >= 0
-    promise = [
-        pools.pairs @ pools.pairs.new_tensor([field == "path chance" for field in pair_fields(pools.mass.shape[2])]),
-        pools.popularity[..., MEDIUM],
-    ]
+    is_chance = pools.pairs.new_tensor([field == "path chance" for field in pair_fields(pools.mass.shape[2])])
+    promise = [pools.pairs @ is_chance, pools.popularity[..., MEDIUM]]
     reached, popular = (part / part.sum(1, keepdim=True).clamp(min=1e-30) for part in promise)
     rival = (reached + 0.3 * popular + 0.3 / real.shape[1]).sqrt() * real
     # True links are all kept, unless they are so many that they would crowd out the rivals.

@@ -152,7 +152,7 @@ class Network(nn.Module):
         hidden = self.pair(_tiled(features.pairs.flatten(0, 1)))
         if len(features.tokens):
             hidden.addmm_(self._excitation(features, len(hidden)), self.token_output.weight.T)
-        if len(hidden) == queries * width and not hidden.requires_grad:
+        if len(hidden) == queries * width and not hidden.requires_grad:  # spares a copy of the largest tensor
             hidden.view(queries, width, -1).add_(shared[:, None])
         else:
             hidden = _tiled((hidden[: queries * width].view(queries, width, -1) + shared[:, None]).flatten(0, 1))

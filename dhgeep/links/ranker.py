@@ -29,12 +29,8 @@ class Ranker:
     def __init__(
         self, forecaster: Forecaster, look_ahead: LookAhead, timeline: Timeline, targets: Sequence[MetaPath]
     ) -> None:
-        self.plan, self.head, self.timeline, self.targets = (
-            forecaster.plan,
-            forecaster.heads[look_ahead],
-            timeline,
-            targets,
-        )
+        self.plan, self.head = forecaster.plan, forecaster.heads[look_ahead]
+        self.timeline, self.targets = timeline, targets
         self.device = self.head.network.output.device
         self.evidence = Evidence(timeline, list(map(self.plan.patterns, targets)), self.head.limits, self.device)
         self.at_once = PAIRS_AT_ONCE // self.head.limits.pool
@@ -62,19 +58,17 @@ class Ranker:
         return Scored(pools.candidates, logits + shifts, shifts)
 
     def pooled(self, queries: Queries) -> Scored:
-        starts = range(0, len(queries.sources), self.at_once)
-        parts = [
-            self.scored(own, self.evidence(own)) for own in (queries.take(slice(i, i + self.at_once)) for i in starts)
-        ]
+        parts = []
+        for first in range(0, len(queries.sources), self.at_once):
+            own = queries.take(slice(first, first + self.at_once))
+            parts.append(self.scored(own, self.evidence(own)))
         return parts[0] if len(parts) == 1 else Scored(*map(torch.cat, zip(*parts, strict=True)))
 
     def log_shares(self, queries: Queries, given: Tensor, shifts: Tensor) -> Tensor:
         """Of `given` [queries, n], in or outside the pool. They are distinct within a row."""
         at_once, rows = max(1, min(self.at_once, PAIRS_AT_ONCE // max(1, given.shape[1]))), []
         for first in range(0, len(given), at_once):
-            own, parts = (
-                queries.take(slice(first, first + at_once)),
-                given[first : first + at_once].split(PAIRS_AT_ONCE, 1),
-            )
+            batch = slice(first, first + at_once)
+            own, parts = queries.take(batch), given[batch].split(PAIRS_AT_ONCE, 1)
             rows.append(torch.cat([self.logits(own, self.evidence(own, part))[0] for part in parts], 1))
         return (torch.cat(rows) + shifts).clamp(max=0)

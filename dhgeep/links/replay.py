@@ -1,5 +1,6 @@
 """Predicts each later event from all that lies strictly before it, and finds where its answer stood."""
 
+from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -10,20 +11,34 @@ import pandas as pd
 import pyarrow as pa
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from dhgeep.embedding.schedule import Observer, Progress
+from dhgeep.graph.schema import is_cyclic
 from dhgeep.io.clock import STATIC
 from dhgeep.links.examples import is_listed
 from dhgeep.links.later import LaterEvents
 from dhgeep.links.outsiders import Outsiders
 from dhgeep.links.priors import baseline_scores, best_scales
 from dhgeep.links.questions import Questions, answers
-from dhgeep.links.ranker import Ranker
+from dhgeep.links.ranker import Ranker, Scored
 from dhgeep.ops.arguments import check_range
 from dhgeep.ops.nearest import best_first
 from dhgeep.ranking.metrics import event_metrics
 
 ROWS_AT_ONCE = 1 << 20
+
+
+class _Asked(NamedTuple):
+    """A batch of queries. Keys are as for Outsiders."""
+
+    scored: Scored
+    scores: Tensor  # [queries, 1 + priors, pool]; -inf where a candidate is not allowed
+    allowed: Tensor  # [queries]: how many of the pool are
+    barred: Tensor
+    taken: Tensor
+    starts: Tensor  # [queries]: the positions of the candidates that each knows of
+    ends: Tensor
 
 
 class _Found(NamedTuple):
@@ -50,7 +65,6 @@ class Replay:
         self.table = later.table(ranker.timeline)
         is_first = ~self.table.duplicated(["time", "label", "src"]).to_numpy()
         self.table["query"] = is_first.cumsum() - 1
-        self._first_events = np.append(np.flatnonzero(is_first), len(is_first))
         asked = self.table[is_first]
         self._times = times = asked.time.to_numpy()
         if refreshed is not None:
@@ -76,68 +90,66 @@ class Replay:
     def _tensor(self, numbers: np.ndarray) -> Tensor:
         return torch.tensor(numbers, device=self._ranker.device)
 
-    def _barred(self, questions: Questions, starts: Tensor) -> Tensor:
+    def _barred(self, questions: Questions) -> Tensor:
         """Sorted keys of each query's source, where it is of the candidates' type, and maybe its past partners."""
-        timeline, width = self._ranker.timeline, self._outsiders.width
-        is_cyclic = np.array([target[0].start == target[-1].end for target in self._later.targets])
-        rows = np.flatnonzero(is_cyclic[questions.targets])
+        targets, width = self._later.targets, self._outsiders.width
+        rows = np.flatnonzero(np.array(list(map(is_cyclic, targets)))[questions.targets])
         keys = rows * width + questions.sources[rows]
         if self._new_only:
-            so_far = questions._replace(times=np.full(len(starts), STATIC), ends=questions.times)
-            places, partners = answers(timeline, self._later.targets, so_far)
+            so_far = questions._replace(times=np.full_like(questions.times, STATIC), ends=questions.times)
+            places, partners = answers(self._ranker.timeline, targets, so_far)
             keys = np.sort(np.concatenate([keys, places * width + partners]))
         return self._tensor(keys)
 
-    def _run(self, first: int, end: int, top: int) -> tuple[_Found, Tensor | None]:
-        """For some consecutive queries: how their events fared, and their `top` lists."""
-        ranker, outsiders, width = self._ranker, self._outsiders, self._outsiders.width
-        questions, (starts, ends) = self.questions.take(slice(first, end)), self._known[first:end].T
-        queries, events = questions.queries(ranker.device), slice(*self._first_events[[first, end]])
-        pools = ranker.evidence(queries)
+    def _ask(self, queries: slice) -> _Asked:
+        ranker, questions = self._ranker, self.questions.take(queries)
+        own = questions.queries(ranker.device)
+        pools = ranker.evidence(own)
         baselines = baseline_scores(ranker.plan, pools)
-        candidates, log_shares, shifts = ranker.scored(queries, pools)
-        barred = self._barred(questions, starts)
-        is_allowed = (candidates >= 0) & ~is_listed(barred, candidates, width)
-        scores = torch.cat([log_shares[:, None], baselines], 1).masked_fill_(~is_allowed[:, None], -torch.inf)
-        taken = outsiders.taken(candidates, barred)
+        scored, barred = ranker.scored(own, pools), self._barred(questions)
+        is_allowed = (pools.candidates >= 0) & ~is_listed(barred, pools.candidates, self._outsiders.width)
+        scores = torch.cat([scored.log_shares[:, None], baselines], 1).masked_fill_(~is_allowed[:, None], -torch.inf)
+        taken = self._outsiders.taken(pools.candidates, barred)
+        return _Asked(scored, scores, is_allowed.sum(1), barred, taken, *self._known[queries].T)
 
-        asked = self.table["query"].to_numpy()[events] - first, self.table.dst.to_numpy()[events]
-        keys, which = torch.unique(self._tensor(asked[0] * width + asked[1]), return_inverse=True)
-        rows, nodes = keys // width, keys % width
-        in_pool, slots = (candidates[rows] == nodes[:, None]).max(1)
-        places = torch.where(
-            in_pool[:, None],
-            _places_in_pool(scores[rows], slots),
-            (is_allowed.sum(1)[rows] + outsiders.places(taken, rows, starts[rows], nodes))[:, None],
-        )
-        is_candidate = (outsiders.positions[nodes] < ends[rows]) & ~torch.isin(keys, barred)
-        ranks = _filtered(rows, places.where(is_candidate[:, None], width), width).where(
-            is_candidate[:, None], torch.inf
-        )
-        found = _Found(ranks[which], log_shares[rows, slots].where(in_pool, torch.nan)[which], shifts[rows[which]])
-        if not top:
-            return found, None
-        lists = torch.nn.functional.pad(best_first(candidates, scores[:, 0].contiguous(), top)[0], (0, top), value=-1)[
-            :, :top
-        ]
-        beyond = torch.arange(top, device=ranker.device) - is_allowed.sum(1, keepdim=True)
+    def _found_in(self, asked: _Asked, rows: np.ndarray, dst: np.ndarray) -> _Found:
+        """How the events fared, given their queries' rows and their answers."""
+        outsiders, width, (candidates, log_shares, shifts) = self._outsiders, self._outsiders.width, asked.scored
+        keys, which = torch.unique(self._tensor(rows * width + dst), return_inverse=True)
+        queries, nodes = keys // width, keys % width
+        outside = asked.allowed[queries] + outsiders.places(asked.taken, queries, asked.starts[queries], nodes)
+        places, shares = outside[:, None].repeat(1, asked.scores.shape[1]), shifts.new_full(keys.shape, torch.nan)
+        pools, slots = is_listed(keys, candidates, width).nonzero().T
+        inside = torch.searchsorted(keys, pools * width + candidates[pools, slots])
+        places[inside], shares[inside] = _places_in_pool(asked.scores[pools], slots), log_shares[pools, slots]
+        is_miss = ((outsiders.positions[nodes] >= asked.ends[queries]) | torch.isin(keys, asked.barred))[:, None]
+        ranks = _filtered(queries, places.masked_fill(is_miss, width), width).masked_fill(is_miss, torch.inf)
+        return _Found(ranks[which], shares[which], shifts[queries[which]])
+
+    def _lists(self, asked: _Asked, top: int) -> np.ndarray:
+        best, _ = best_first(asked.scored.candidates, asked.scores[:, 0].contiguous(), top)
+        lists = pad(best, (0, top - best.shape[1]), value=-1)
+        beyond = torch.arange(top, device=lists.device) - asked.allowed[:, None]
         if (most := int(beyond.max()) + 1) > 0:
-            lists = lists.where(beyond < 0, outsiders.first(taken, starts, ends, most).gather(1, beyond.clamp(min=0)))
-        return found, lists
+            following = self._outsiders.first(asked.taken, asked.starts, asked.ends, most)
+            lists = lists.where(beyond < 0, following.gather(1, beyond.clamp(min=0)))
+        return lists.cpu().numpy()
 
-    def _runs(self, top: int) -> Iterator[tuple[int, Tensor | None]]:
+    def _run(self, top: int = 1) -> Iterator[tuple[int, _Asked]]:
+        """Yields each batch with its first query, and in the end keeps how the events fared."""
         count, parts = len(self._times), []
-        at_once = max(1, min(self._ranker.at_once, ROWS_AT_ONCE // max(1, top)))
+        at_once = max(1, min(self._ranker.at_once, ROWS_AT_ONCE // top))
+        rows, dst = self.table["query"].to_numpy(), self.table.dst.to_numpy()
         for first, end in pairwise([*range(0, count, at_once), count]):
             self._observe(Progress("replay", first / count, None))
-            found, lists = self._run(first, end, top)
-            parts.append(found)
-            yield first, lists
+            asked, events = self._ask(slice(first, end)), slice(*rows.searchsorted([first, end]))
+            parts.append(self._found_in(asked, rows[events] - first, dst[events]))
+            yield first, asked
         self._found = _Found(*map(torch.cat, zip(*parts, strict=True)))
 
     def _results(self) -> _Found:
-        for _ in self._runs(0) if self._found is None else ():
-            pass
+        if self._found is None:
+            deque(self._run(), maxlen=0)
         assert self._found is not None
         return self._found
 
@@ -193,9 +205,8 @@ class Replay:
         top = min(check_range("top", top, 1, 2**31 - 1), max(self._later.graph.counts.values()))
 
         def frames() -> Iterator[pd.DataFrame]:
-            for first, lists in self._runs(top):
-                assert lists is not None
-                nodes = lists.cpu().numpy()
+            for first, asked in self._run(top):
+                nodes = self._lists(asked, top)
                 rows, places = np.nonzero(nodes >= 0)
                 yield self._frame(first + rows, {"rank": places + 1}, nodes[rows, places])
 

@@ -24,7 +24,7 @@ TOKEN_FIELDS = (
     *["tie share"] * SCALES,
     *("age", "lifespan", "gap", "later", "is target", "is reverse", "later alike", "at once"),
 )
-GPU_WORKERS = 2048  # warps
+GPU_SCRATCH = 1 << 31  # bytes, for as many warps as fit
 
 
 def pair_fields(paths: int) -> tuple[str, ...]:
@@ -134,8 +134,9 @@ class Evidence:
         width = given.shape[1] + found
         places = (given.shape[1], found, limits.popular, limits.repeats, limits.ties, limits.scanned)
         sizes = (limits.budget, limits.frontier, limits.transit, self.depth, self.paths, *places)
-        workers = max(1, min(count, GPU_WORKERS if device.type == "cuda" else torch.get_num_threads()))
-        scratch = empty((workers, _C.evidence_scratch(sizes, limits.board)), torch.int32, device)
+        words = _C.evidence_scratch(sizes, limits.board)
+        workers = GPU_SCRATCH // (4 * words) if device.type == "cuda" else torch.get_num_threads()
+        scratch = empty((max(1, min(count, workers)), words), torch.int32, device)
         pools = Pools(
             candidates=given.new_empty((count, width)),
             pairs=empty((count, width, len(pair_fields(self.paths))), torch.float32, device),
