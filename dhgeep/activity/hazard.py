@@ -62,7 +62,8 @@ class LinkHazard:
         self, scores: np.ndarray, rates: np.ndarray, state: np.ndarray, piece: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The features, and a first guess at the chance of a link within one piece, given none before."""
-        features = np.column_stack([scores, rates, np.full(len(scores), piece), state[:, IDLE : IDLE + 1]])
+        rough = np.log(scores + 1e-12).round(1)  # else trees split on differences that mean nothing
+        features = np.column_stack([rough, rates, np.full(len(scores), piece), state[:, IDLE : IDLE + 1]])
         hazard = (scores + 1e-12) ** SOFTENING * rates**0.7 * self.lengths[piece]
         return features, hazard / (1 + hazard)
 

@@ -62,7 +62,7 @@ def load(folder="model"):
     return DHGEEP.load(folder, device="cpu")
 
 
-@pytest.mark.parametrize("epoch", [1, 7])
+@pytest.mark.parametrize("epoch", [1, 4, 6])
 def test_after_kill_9_resume_ends_with_the_same_model(start, cli, epoch):
     wait_for_epoch(process := start(*TRAIN, *OFTEN), epoch)
     process.kill()
