@@ -65,7 +65,7 @@ def losses(axes: Axes, fitted: Fitted) -> None:
         axes.axvspan(later[0] - 0.5, later[-1] + 0.5, color="0.93", label="later events")
     axes.set(xlabel="epoch", ylabel="loss")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1)
+    axes.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=0.8, handlelength=1)
 
 
 @figure
@@ -81,10 +81,10 @@ def quality(axes: Axes, table: pd.DataFrame) -> None:
     rows = table[table.metric == "ndcg@10"]
     for place, (scorer, own) in enumerate(rows.groupby("scorer", sort=False)):
         errors = [(own.value - own.low).clip(0), (own.high - own.value).clip(0)]
-        axes.bar(np.arange(len(own)) + 0.2 * place - 0.3, own.value, 0.18, yerr=errors, label=scorer)
+        axes.bar(np.arange(len(own)) + 0.17 * (place - 2), own.value, 0.15, yerr=errors, label=scorer)
     axes.set_xticks(range(rows.links.nunique()), [f"{links} links" for links in rows.links.unique()])
     axes.set_ylabel("NDCG@10")
-    axes.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1)
+    axes.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=0.8, handlelength=1)
 
 
 @figure
