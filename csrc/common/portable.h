@@ -70,10 +70,10 @@ HOST_DEVICE float logarithm(float x) {
 #ifdef __CUDA_ARCH__
   return __logf(x);
 #else
-  int32_t bits;
+  uint32_t bits;
   __builtin_memcpy(&bits, &x, sizeof bits);
-  const int32_t doublings = (bits - 0x3f3504f3) >> 23;  // leaves a rest between 1 / sqrt 2 and sqrt 2
-  bits -= doublings << 23;
+  const auto doublings = static_cast<int32_t>((bits - 0x3f3504f3) >> 23);  // leaves between 1 / sqrt 2 and sqrt 2
+  bits -= static_cast<uint32_t>(doublings) << 23;
   float rest;
   __builtin_memcpy(&rest, &bits, sizeof rest);
   const float z = (rest - 1) / (rest + 1), square = z * z;
