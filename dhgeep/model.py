@@ -116,8 +116,7 @@ class DHGEEP:
         `all_targets` for every timed relation in both directions.
 
         `valid` holds later events, which training stops on and then takes in; by default it uses the graph's latest.
-        `validate` replaces the figure that the embeddings stop on.
-        `checkpoints` is a folder, written at the end of an
+        `validate` replaces the figure that the embeddings stop on. `checkpoints` is a folder, written at the end of an
         epoch every so many seconds. In a `group`, the leader ends up with the model.
 
         If training diverges or is interrupted, a model that was trained before stays as it was, and one that

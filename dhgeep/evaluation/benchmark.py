@@ -108,10 +108,8 @@ def _distance_ranks(fitted: Fitted, later: LaterEvents, events: pd.DataFrame) ->
     first, types = query.searchsorted(query), np.array([target[-1].end for target in later.targets])[events.label]
     ranks, answers = np.full(len(events), np.inf), query.searchsorted(query, "right") - first
     for node_type, own in fitted.graph.rows.items():
-        asked, nearest = (
-            np.flatnonzero((types == node_type) & (src >= 0) & (dst >= 0) & (src != dst)),
-            Nearest(table[own]),
-        )
+        asked = np.flatnonzero((types == node_type) & (src >= 0) & (dst >= 0) & (src != dst))
+        nearest = Nearest(table[own])
         at_once = max(FEWEST_ROWS, DENSE_AT_ONCE // max(1, len(nearest.table)))
         for part in np.split(asked, range(at_once, len(asked), at_once)) if len(asked) else ():
             scores = nearest.closeness(table[src[part]], table.new_empty((len(part), len(nearest.table))))

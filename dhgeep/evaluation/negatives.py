@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dhgeep.errors import InputError, listed
+from dhgeep.graph.merge import spelled_out
 from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.links.later import LaterEvents
@@ -23,13 +24,11 @@ def negative_lists(later: LaterEvents, events: pd.DataFrame, negatives: Temporal
     if per not in (None, "event", "source"):
         raise InputError(f"negatives_per must be event or source, got {per!r}")
     graph, parts = later.graph, []
-    spelled_out = negatives.edges | {
-        own: negatives.edges[of].reversed() for own, of in negatives.schema.reverses.items()
-    }
+    by_relation = spelled_out(negatives)
     numbers = {node_type: _numbers(graph, negatives, node_type) for node_type in {*graph.counts} & {*negatives.counts}}
     for label, step in enumerate(later.steps):
         assert step is not None
-        edges = spelled_out.get(step.relation)
+        edges = by_relation.get(step.relation)
         if edges is None or edges.time is None or graph.clock.shift_from(negatives.clock) < 0:
             raise InputError(f"the negatives have no rows for {step.relation.name} at the test events' times")
         times = graph.clock.convert(edges.time, negatives.clock)

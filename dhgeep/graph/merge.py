@@ -78,13 +78,13 @@ def _aligned(
     spelling = spelling_of(reading for own in (*later, graph) for reading in own.readings)
     held = [*graph.schema.relations, *graph.schema.reverses]
     types = unify_names("node type", [list(own.ids) for own in later], spelling, list(graph.ids))
-    tables = [[relation.name for relation in _spelled_out(own)] for own in later]
+    tables = [[relation.name for relation in spelled_out(own)] for own in later]
     names = unify_names("relation", tables, spelling, [relation.name for relation in held])
 
     ids, added = dict(graph.ids), dict[Relation, Edges]()
     for more in later:
         numbers = {kind: _add_ids(ids, types[kind], text, spelling) for kind, text in more.ids.items()}
-        for (src_type, name, dst_type), own in _spelled_out(more).items():
+        for (src_type, name, dst_type), own in spelled_out(more).items():
             relation = Relation(types[src_type], names[name], types[dst_type])
             own = replace(own, src=numbers[src_type][own.src], dst=numbers[dst_type][own.dst])
             _append(added, relation, _converted(own, more.clock, clock), overlap)
@@ -101,7 +101,7 @@ def _converted(edges: Edges, own: Clock, covering: Clock) -> Edges:
     return edges if edges.time is None else edges.with_time(covering.convert(edges.time, own))
 
 
-def _spelled_out(graph: TemporalGraph) -> dict[Relation, Edges]:
+def spelled_out(graph: TemporalGraph) -> dict[Relation, Edges]:
     """With the reverses that it was given: whether they are such is for the whole history to say."""
     return graph.edges | {relation: graph.edges[of].reversed() for relation, of in graph.schema.reverses.items()}
 
