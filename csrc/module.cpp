@@ -13,6 +13,7 @@ void bind_nearest(py::module_&);
 void bind_negatives(py::module_&);
 void bind_rows(py::module_&);
 void bind_timeline(py::module_&);
+void bind_values(py::module_&);
 void bind_walk(py::module_&);
 
 PYBIND11_MODULE(_C, module) {
@@ -41,6 +42,7 @@ PYBIND11_MODULE(_C, module) {
   bind_nearest(module);
   bind_negatives(module);
   bind_rows(module);
+  bind_values(module);
   bind_walk(module);
 }
 

@@ -116,7 +116,13 @@ ArcEdges = tuple[Tensor, Tensor, Tensor | None, int, int]
 
 def count_rows(launch: Launch, arcs: list[ArcEdges], counts: Tensor, /) -> None: ...
 def build_timeline(
-    launch: Launch, arcs: list[ArcEdges], node_starts: Tensor, salts: Tensor, timeline: Timeline, /
+    launch: Launch,
+    arcs: list[ArcEdges],
+    node_starts: Tensor,
+    salts: Tensor,
+    neighbour_salts: Tensor,
+    timeline: Timeline,
+    /,
 ) -> None: ...
 def build_boards(
     launch: Launch,
@@ -131,6 +137,18 @@ def build_boards(
 def window(
     launch: Launch, timeline: Timeline, nodes: Tensor, arcs: Tensor, after: Tensor, before: Tensor, spans: Tensor, /
 ) -> None: ...
+def last_slot(
+    launch: Launch,
+    timeline: Timeline,
+    nodes: Tensor,
+    arcs: Tensor,
+    before: Tensor,
+    neighbours: Tensor | None,
+    slots: Tensor,
+    /,
+) -> None: ...
+def latest(launch: Launch, timeline: Timeline, nodes: Tensor, before: Tensor, slots: Tensor, /) -> None: ...
+def sum_values(launch: Launch, timeline: Timeline, values: Tensor, sums: Tensor, /) -> None: ...
 def evidence_scratch(sizes: Sequence[int], board_width: int, /) -> int: ...
 def evidence(
     launch: Launch,
@@ -139,6 +157,7 @@ def evidence(
     sizes: Sequence[int],
     smoothing: float,
     queries: tuple[Tensor, ...],
+    visits: tuple[Timeline, Tensor, Tensor] | None,
     given: Tensor,
     scratch: Tensor,
     outputs: tuple[Tensor, ...],

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import pathlib
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
@@ -15,7 +14,7 @@ from torch import Tensor
 from dhgeep._runtime.devices import choose_device
 from dhgeep.distributed.group import ALONE, Group
 from dhgeep.embedding.schedule import Observer, Validation
-from dhgeep.errors import DhgeepError, DivergenceError, EmptyError, InputError, listed
+from dhgeep.errors import DhgeepError, DivergenceError, InputError
 from dhgeep.graph.merge import followed_by
 from dhgeep.graph.schema import MetaPath, MetaPathLike
 from dhgeep.graph.temporal import TemporalGraph
@@ -27,9 +26,11 @@ from dhgeep.links.later import LaterEvents
 from dhgeep.links.replay import Replay
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.arguments import check_range
+from dhgeep.pipeline.arrivals import Later, NodeTables, read_arrivals, read_history
 from dhgeep.pipeline.fitted import Fitted
 from dhgeep.pipeline.fitting import Fit
 from dhgeep.pipeline.prediction import Predictor, Predictors
+from dhgeep.pipeline.sessions import SessionPredictor
 from dhgeep.pipeline.updating import updated
 from dhgeep.ranking.scorer import Scorer
 from dhgeep.settings import Settings
@@ -41,20 +42,6 @@ if TYPE_CHECKING:
 
 
 MOST_ROWS = 200_000_000
-
-
-def _read_later(
-    graph: TemporalGraph, events: TableSource | TemporalGraph, overlap: bool | None, columns: dict[str, Any]
-) -> list[TemporalGraph]:
-    if isinstance(events, TemporalGraph) and columns:
-        raise InputError(f"a TemporalGraph has been read already, so {listed(columns)} cannot be given")
-    later = []
-    for source in events if isinstance(events, list | tuple) else [events]:
-        with suppress(EmptyError):
-            if not isinstance(source, TemporalGraph):
-                source = TemporalGraph.like(graph, source, overlap=overlap, **columns)
-            later.append(source)
-    return later
 
 
 class DHGEEP:
@@ -150,28 +137,30 @@ class DHGEEP:
 
     def update(
         self,
-        events: TableSource | TemporalGraph,
+        events: Later | None = None,
         *,
+        nodes: NodeTables | None = None,
         overlap: bool | None = None,
         intensity: HawkesIntensity | None = None,
         **columns: Any,
     ) -> DHGEEP:
-        """Takes in more events and their new nodes. A failure changes nothing, and updates wait for each other.
+        """Takes in more events, new nodes and changed attributes. A failure changes nothing.
 
         A table is read like the one that it continues; `columns`, such as `relation`, say what is different. Rows
         that repeat events of the model are left out where they show an overlap: `overlap` settles any doubt.
+        `nodes` are tables like the model's [[nodes]] tables, or such by node type. Updates wait for each other.
         A loaded model that was trained with an `intensity` of your own needs it again.
         """
         with self._updating:
-            later = _read_later(self.graph, events, overlap, columns)
-            fitted = updated(self.fitted, later, overlap, intensity or self._intensity)
+            arrivals = read_arrivals(self.graph, events, nodes, overlap, columns)
+            fitted = updated(self.fitted, arrivals, overlap, intensity or self._intensity)
             self._intensity = intensity or self._intensity
             self._is_updated |= fitted is not self._fitted
             return self if fitted is self._fitted else self._adopt(fitted)
 
     def replay(
         self,
-        events: TableSource | TemporalGraph,
+        events: Later,
         target: MetaPathLike | None = None,
         *,
         new_only: bool = False,
@@ -190,7 +179,7 @@ class DHGEEP:
         else:
             targets = [own for own in fitted.targets if fitted.serves(own)] or fitted.targets
         asked = None if fitted.all_targets and target is None else targets
-        later = LaterEvents.of(fitted.graph, _read_later(fitted.graph, events, overlap, columns), asked, overlap)
+        later = LaterEvents.of(*read_arrivals(fitted.graph, events, None, overlap, columns), asked, overlap)
         return Replay(later, forecasts.ranker(later, targets, "next"), new_only, progress)
 
     @overload
@@ -217,19 +206,44 @@ class DHGEEP:
     def _predictor(self, target: MetaPathLike | None, at: Time | None = None, next: bool = False) -> Predictor:
         return self._caches().get(self._path(target), "next" if next else "period", at)
 
+    def _predictor_for(
+        self,
+        target: MetaPathLike | None,
+        sources: Ids | None,
+        at: Time | None,
+        next: bool,
+        history: Later | None,
+        columns: Mapping[str, Any] | None,
+        scorer: str,
+        horizon: float | str | None,
+    ) -> Predictor:
+        if history is None:
+            if columns:
+                raise InputError("column options describe a history, and none was given")
+            return self._predictor(target, at, next)
+        if scorer != "forecaster" or horizon is not None:
+            raise InputError(
+                "with a history, the forecaster ranks the next event: it takes no other scorer, and no horizon"
+            )
+        usual = self._predictor(target, at, next=True)
+        return SessionPredictor(usual, read_history(usual.fitted.graph, history, columns or {}), sources)
+
     def scorer(self, target: MetaPathLike, name: str = "forecaster") -> Scorer:
         """Scores by node numbers, for evaluation."""
         return self._predictor(target).scorer(name)
 
     def predict(self, target: MetaPathLike | None = None, sources: Ids | None = None, **options: Any) -> pd.DataFrame:
-        """Each source's likeliest partners, as src, rank, dst_type, dst and score. See `predict_batches`."""
+        """Each source's likeliest partners, as src, rank, dst_type, dst and score, and for each of the target's
+        values the one that is expected. See `predict_batches`.
+        """
         path, ids = self._path(target), None if sources is None else ids_as_text(sources)
         choices = self.graph.counts[path[-1].end]
         if options.get("candidates") is not None:
             options["candidates"] = ids_as_text(options["candidates"])
             choices = min(choices, len(options["candidates"]))
         ranked = self.predict_batches(path, ids, **options)
-        asked = self.graph.counts[path[0].start] if ids is None else len(ids)
+        everyone = self.graph.counts[path[0].start] if options.get("history") is None else 0
+        asked = everyone if ids is None else len(ids)
         if (rows := asked * min(options.get("top", 10), choices)) > MOST_ROWS:
             raise InputError(f"that is {rows:,} rows, and the limit in memory is {MOST_ROWS:,}: use predict_batches")
         batches = list(ranked)
@@ -245,6 +259,8 @@ class DHGEEP:
         scorer: str = "forecaster",
         at: Time | None = None,
         next: bool = False,
+        history: Later | None = None,
+        history_columns: Mapping[str, Any] | None = None,
         candidates: Ids | None = None,
         horizon: float | str | None = None,
         unknown: str = "error",
@@ -255,10 +271,13 @@ class DHGEEP:
         With `next`, it ranks the partners of the source's next event instead of those of a period ahead.
         `horizon` adds the columns probability and median_wait. With `unknown="popular"`, a source that the model
         has not seen gets the popular choices, and the column basis says so.
+
+        `history` has a few events of visitors, known or not, who are then the sources. Their next events are ranked,
+        and the model is left as it was. It is read as by `update`, and `history_columns` say what is different.
         """
-        return self._predictor(target, at, next).rank(
-            sources, top, new_only, scorer, candidates, horizon, unknown, group
-        )
+        sources = None if sources is None else ids_as_text(sources)
+        predictor = self._predictor_for(target, sources, at, next, history, history_columns, scorer, horizon)
+        return predictor.rank(sources, top, new_only, scorer, candidates, horizon, unknown, group)
 
     def score(
         self,
@@ -268,11 +287,14 @@ class DHGEEP:
         scorer: str = "forecaster",
         at: Time | None = None,
         next: bool = False,
+        history: Later | None = None,
+        history_columns: Mapping[str, Any] | None = None,
         horizon: float | str | None = None,
     ) -> pd.DataFrame:
         """The score of each row of a table with the columns src and dst, in its order."""
         ids = read_text_columns(pairs, ["src", "dst"])
-        return self._predictor(target, at, next).score(ids.src, ids.dst, scorer, horizon)
+        predictor = self._predictor_for(target, ids.src, at, next, history, history_columns, scorer, horizon)
+        return predictor.score(ids.src, ids.dst, scorer, horizon)
 
     def explain(
         self,

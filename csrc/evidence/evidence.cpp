@@ -7,16 +7,20 @@ namespace {
 
 constexpr int kMaxDepth = 40, kMaxPaths = 64;
 
-// budget, frontier, transit, depth and paths; then the fields of Places
-using Sizes = std::array<int32_t, 11>;
+// budget, frontier, transit, depth and paths; then the fields of Places, and those of SuccessionLimits but `scanned`
+using Sizes = std::array<int32_t, 14>;
 
 Evidence sized(const Sizes& sizes, int64_t board_width) {
-  const auto [budget, frontier, transit, depth, paths, given, found, popular, repeats, ties, scanned] = sizes;
+  const auto [budget, frontier, transit, depth, paths, given, found, popular, repeats, ties, scanned, seeds, peers,
+              reach] = sizes;
   require(frontier >= 1 && frontier <= budget && budget <= 1 << 16 && frontier <= 1 << 12, "bad frontier or budget");
   require(depth >= 1 && depth <= kMaxDepth && paths >= 1 && paths <= kMaxPaths, "too many or too long meta-paths");
   for (const int64_t count : {transit, given, found, popular, repeats, ties, scanned})
     require(count >= 0 && count <= 1 << 20 && board_width <= 1 << 20, "the pool is too large");
+  for (const int32_t count : {seeds, peers, reach})
+    require(count >= 0 && count <= 1 << 12 && int64_t{seeds} * peers * reach <= 1 << 20, "succession reads too much");
   Evidence item{};
+  item.succession = {seeds, scanned, peers, reach};
   item.limits = {budget, frontier, transit, depth, paths, 0};
   item.places = {given, found, popular, repeats, ties, scanned};
   item.board_width = static_cast<int32_t>(board_width);
@@ -32,20 +36,22 @@ int64_t evidence_scratch(const Sizes& sizes, int64_t board_width) {
 
 template <class Record>
 Record* float_records(const Floats& array, const char* name, const Launch& launch, int64_t batch, int64_t each) {
-  return reinterpret_cast<Record*>(array.view(name, launch, {batch, each, sizeof(Record) / sizeof(float)}));
+  return reinterpret_cast<Record*>(array.view(name, launch, {batch, each, sizeof(Record) / (sizeof(float))}));
 }
 
 bool lies_within(Span span, int64_t size) { return 0 <= span.begin && span.begin <= span.end && span.end <= size; }
 
 using Tables = std::tuple<Ints, Ints, Longs, Ints, Longs, Ints>;
 using Queries = std::tuple<Ints, Ints, Longs>;
-using Outputs = std::tuple<Ints, Floats, Floats, Floats, Ints>;
+using Visits = std::tuple<TimelineArrays, Ints, Longs>;
+using Outputs = std::tuple<Ints, Floats, Floats, Floats, Ints, Floats, Floats>;
 
 void evidence(const Launch& launch, const TimelineArrays& timeline, const Tables& tables, const Sizes& sizes,
-              float smoothing, const Queries& queries, Ints given, Ints scratch, const Outputs& outputs) {
+              float smoothing, const Queries& queries, const std::optional<Visits>& visits, Ints given, Ints scratch,
+              const Outputs& outputs) {
   const auto& [targets, trie, board_times, boards, arrival_times, arrivals] = tables;
   const auto& [sources, asked, times] = queries;
-  const auto& [candidates, pairs, own, tokens, token_keys] = outputs;
+  const auto& [candidates, pairs, own, tokens, token_keys, successions, seeds] = outputs;
   const int64_t batch = sources.size(), branches = trie.extent(0), board_count = board_times.size();
   Evidence item = sized(sizes, boards.extent(1));
   const Places places = item.places;
@@ -70,7 +76,17 @@ void evidence(const Launch& launch, const TimelineArrays& timeline, const Tables
   item.pairs = pairs.view("pairs", launch, {batch, places.pool(), item.pair_width()});
   item.own = float_records<SourceEvidence>(own, "own", launch, batch, 1);
   item.tokens = float_records<Token>(tokens, "tokens", launch, batch, places.ties);
-  item.token_keys = token_keys.view("token_keys", launch, {batch, places.ties, 2});
+  item.token_keys = reinterpret_cast<TokenKey*>(token_keys.view("token_keys", launch, {batch, places.ties, 3}));
+  if (item.succession.seeds) {
+    item.successions = float_records<Succession>(successions, "successions", launch, batch, places.pool());
+    item.seeds = *float_records<SeedActivity[2]>(seeds, "seeds", launch, batch, 1);
+  }
+  if (visits) {
+    const auto& [visitors, visiting, visit_times] = *visits;
+    item.visitors = visitors.view(launch);
+    item.visiting = visiting.view("visiting", launch, {batch});
+    item.visit_times = visit_times.view("visit_times", launch, {batch});
+  }
 
   require(item.workers > 0 && item.target_count > 0, "evidence needs a worker and a target");
   require_each(launch, item.target_count, "a target lies outside its tables", [&](int64_t i) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "evidence/paths.h"
+#include "evidence/succession.h"
 
 namespace dhgeep {
 
@@ -24,6 +25,11 @@ struct Token {
   float is_target, is_reverse;
   float later_alike;  // those of the same arc
   float at_once;      // the source's events at the same time
+};
+
+struct TokenKey {
+  int32_t place;  // of the candidate in the pool; -1 from the first spare token on
+  int32_t arc, slot;
 };
 
 struct SourceEvidence {
@@ -52,7 +58,7 @@ struct Places {
 };
 
 struct Evidence : Team {
-  Timeline timeline;
+  Timeline timeline, visitors;
   const Target* targets;
   int32_t target_count;
   const Branch* trie;
@@ -63,30 +69,38 @@ struct Evidence : Team {
   const int32_t* arrivals;       // [nodes]: those nodes
   Limits limits;
   Places places;
+  SuccessionLimits succession;  // without seeds, there is none
   int64_t batch, workers, scratch_size;
   const int32_t *sources, *asked;  // [batch]: a node, and a place in `targets`
   const int64_t* times;            // [batch]
+  const int32_t* visiting;         // [batch]: each source as a node of `visitors`; or null
+  const int64_t* visit_times;      // [batch]: the time up to which that is read
   const int32_t* given;            // [batch, places.given]: candidates whether reached or not, or -1
   int32_t* scratch;                // [workers, scratch_size]
   int32_t* candidates;             // [batch, pool]: the given, the popular, the reached, then the newest nodes; -1 pads
-  float* pairs;         // [batch, pool, pair_width]: a Mass for each meta-path, then two Activities as for a source
-  SourceEvidence* own;  // [batch]
-  Token* tokens;        // [batch, places.ties]: the latest ties that lead to a candidate
-  int32_t* token_keys;  // [batch, places.ties, 2]: the candidate's place in the pool, or -1 from there on; and the arc
+  float* pairs;             // [batch, pool, pair_width]: a Mass for each meta-path, then two Activities as for a source
+  SourceEvidence* own;      // [batch]
+  Token* tokens;            // [batch, places.ties]: the latest ties that lead to a candidate
+  TokenKey* token_keys;     // [batch, places.ties]
+  Succession* successions;  // [batch, pool]
+  SeedActivity* seeds;      // [batch, 2]
 
   // One worker's memory.
   struct Scratch {
     PathWalker paths;
+    SuccessionFinder successors;
     NodeMap map;  // numbers the source, and then every node that may enter the pool
     int32_t *nodes, *place, *keys, *numbers;
     float* promise;
 
     HOST_DEVICE static int64_t most(const Evidence& e) {
-      return int64_t{e.limits.budget} * e.limits.paths + 2 * int64_t{e.places.pool()} + e.board_width + 2;
+      return int64_t{e.limits.budget} * e.limits.paths + e.succession.most() + 2 * int64_t{e.places.pool()} +
+             e.board_width + 2;
     }
 
     HOST_DEVICE Scratch(Arena& arena, const Evidence& e)
         : paths(arena, e.timeline, e.limits),
+          successors(arena, e.timeline, e.succession),
           map(arena, most(e)),
           nodes(arena.take<int32_t>(most(e))),
           place(arena.take<int32_t>(most(e))),
@@ -103,8 +117,12 @@ struct Evidence : Team {
     Scratch memory(arena, *this);
     for (int64_t query = worker; query < batch; query += workers) {
       const Target target = targets[asked[query] >= 0 && asked[query] < target_count ? asked[query] : 0];
-      const Query q{query, sources[query], times[query], target, board_at(target, times[query])};
+      const int32_t node = sources[query] < 0 ? kStranger : sources[query];
+      const Source source = visiting ? Source{visitors, visiting[query], visit_times[query], node}
+                                     : Source{timeline, node, times[query], node};
+      const Query q{query, source, times[query], target, board_at(target, times[query])};
       memory.paths.walk(trie + target.branches.begin, target.branches.size(), q.source, q.now);
+      if (succession.seeds) find_successors(q, memory);
       fill_pool(q, memory);
       describe_pairs(q, memory);
       describe_source(q);
@@ -115,7 +133,7 @@ struct Evidence : Team {
  private:
   struct Query {
     int64_t number;
-    int32_t source;
+    Source source;
     int64_t now;
     Target target;
     const int32_t* board;  // null before the first
@@ -138,15 +156,22 @@ struct Evidence : Team {
     return end > target.boards.begin ? boards + int64_t{end - 1} * board_width : nullptr;
   }
 
+  // A longer target has no event to succeed.
+  HOST_DEVICE void find_successors(const Query& q, Scratch& memory) const {
+    const Span partners = q.target.is_one_step ? q.target.candidates : Span{0, 0};
+    memory.successors.find(q.source, q.target.first_arc, partners, q.now, seeds + 2 * q.number);
+  }
+
   HOST_DEVICE void fill_pool(const Query& q, Scratch& memory) const {
     int32_t* pool = candidates + q.number * places.pool();
-    int32_t ends = 0;
+    const Successors& successors = memory.successors.found();
+    int32_t ends = successors.size;
     for (int32_t path = 0; path < limits.paths; ++path) ends += memory.paths.end(path).size;
     const int32_t most = ends + 2 * places.pool() + (places.found ? board_width : 0) + 2;
     NodeMap map = memory.map;
     map.reset(most);
     share(most, [&](int32_t i) { memory.promise[i] = 0, memory.place[i] = -1; });
-    map.add(q.source < 0 ? INT32_MAX : q.source, leads());  // never its own candidate
+    map.add(q.source.node, leads());  // never its own candidate
 
     // Puts a node into the pool unless it is there. Members that call together must offer different nodes.
     int32_t size = 0;
@@ -170,16 +195,20 @@ struct Evidence : Team {
     const int32_t first_repeat = map.size();
     int32_t first_new = first_repeat;
     int32_t* number = memory.numbers;
+    const auto enlist = [&](const int32_t* nodes, const auto* sums, int32_t count) {
+      in_step(count, [&](int32_t i, bool active) {
+        const int32_t found = map.add(nodes[i], active && q.admits(nodes[i]));
+        if (active) number[i] = found;
+        if (found >= 0) memory.nodes[found] = nodes[i], memory.promise[found] += sums[i].promise();
+      });
+      number += count;
+    };
     for (int32_t path = 0; path < limits.paths; ++path) {
       const Lists::List end = memory.paths.end(path);
-      in_step(end.size, [&](int32_t i, bool active) {
-        const int32_t found = map.add(end.nodes[i], active && q.admits(end.nodes[i]));
-        if (active) number[i] = found;
-        if (found >= 0) memory.nodes[found] = end.nodes[i], memory.promise[found] += end.mass[i].promise();
-      });
-      number += end.size;
+      enlist(end.nodes, end.mass, end.size);
       if (path == 0) first_new = map.size();
     }
+    enlist(successors.nodes, successors.sums, successors.size);
     const auto take_likeliest = [&](int32_t begin, int32_t end, int32_t room) {
       share(end - begin, [&](int32_t i) { memory.keys[i] = rank_key(memory.promise[begin + i]); });
       size += take_highest(memory.keys, end - begin, room, [&](int32_t i, int32_t place) {
@@ -203,7 +232,7 @@ struct Evidence : Team {
     memory.map = map;
   }
 
-  HOST_DEVICE Activity activity(Span row, int32_t arc, int64_t now) const {
+  HOST_DEVICE static Activity activity(const Timeline& timeline, Span row, int32_t arc, int64_t now) {
     const Past past = timeline.past(row, arc, now);
     if (past.span.size() == 0) return {};
     const Decay& decay = timeline.decay;
@@ -224,11 +253,11 @@ struct Evidence : Team {
   }
 
   // Along an arc and over all relations, which for many nodes is the same.
-  HOST_DEVICE void activities(int32_t node, int32_t arc, int64_t now, Activity* both) const {
+  HOST_DEVICE static void activities(const Timeline& timeline, int32_t node, int32_t arc, int64_t now, Activity* both) {
     const Span row = timeline.row(node, arc), all = timeline.row(node, kAnyArc);
-    both[0] = activity(row, arc, now);
+    both[0] = activity(timeline, row, arc, now);
     if (row.size() < all.size()) {
-      both[1] = activity(all, kAnyArc, now);
+      both[1] = activity(timeline, all, kAnyArc, now);
     } else {
       both[1] = both[0];
       both[1].other = row.size() > 0 && timeline.ties[row.begin].time == kStatic ? row.size() : 0;
@@ -244,7 +273,8 @@ struct Evidence : Team {
     share(places.pool(), [&](int32_t place) {
       float* pair = out + place * width;
       for (int32_t path = 0; path < limits.paths; ++path) reinterpret_cast<Mass*>(pair)[path] = Mass{};
-      activities(pool[place], q.target.last_arc, q.now, reinterpret_cast<Activity*>(pair + limits.paths * kChannels));
+      activities(timeline, pool[place], q.target.last_arc, q.now,
+                 reinterpret_cast<Activity*>(pair + limits.paths * kChannels));
     });
     const int32_t* number = memory.numbers;
     for (int32_t path = 0; path < limits.paths; ++path) {
@@ -255,12 +285,20 @@ struct Evidence : Team {
       });
       number += end.size;
     }
+    if (!succession.seeds) return;
+    Succession* own_successions = successions + q.number * places.pool();
+    share(places.pool(), [&](int32_t place) { own_successions[place] = {}; });
+    const Successors& successors = memory.successors.found();
+    share(successors.size, [&](int32_t i) {
+      const int32_t place = number[i] < 0 ? -1 : memory.place[number[i]];
+      if (place >= 0) own_successions[place] = successors.sums[i];
+    });
   }
 
   HOST_DEVICE void describe_source(const Query& q) const {
     if (!leads()) return;
     SourceEvidence& out = own[q.number];
-    activities(q.source, q.target.first_arc, q.now, &out.along);
+    activities(q.source.timeline, q.source.self, q.target.first_arc, q.source.now, &out.along);
     out.leaders = out.leader = {};
     for (int32_t i = 0; q.board && i < lesser(kLeaders, board_width); ++i) {
       const Past past = timeline.past(q.board[i], q.target.last_arc, q.now);
@@ -271,44 +309,43 @@ struct Evidence : Team {
   }
 
   HOST_DEVICE void list_ties(const Query& q, const Scratch& memory) const {
+    const Timeline& history = q.source.timeline;
     Token* out = tokens + q.number * places.ties;
-    int32_t* keys = token_keys + q.number * places.ties * 2;
-    const Past past = timeline.past(q.source, kAnyArc, q.now);
-    const Decay& decay = timeline.decay;
-    const Scale scale = timeline.scale(past, kAnyArc, q.now, limits.smoothing);
+    TokenKey* keys = token_keys + q.number * places.ties;
+    const Past past = history.past(q.source.self, kAnyArc, q.source.now);
+    const Decay& decay = history.decay;
+    const Scale scale = history.scale(past, kAnyArc, q.source.now, limits.smoothing);
     int32_t met = 0, listed = 0;  // ties to the candidates' type, and of those the ones to the pool
     in_step(places.ties ? lesser(past.span.size(), places.scanned) : 0, [&](int32_t back, bool active) {
       if (met >= places.ties) return;
-      const Moment& moment = timeline.moments[past.span.end - 1 - back];
-      const TieEntry& entry = timeline.ties[moment.slot];
+      const Moment& moment = history.moments[past.span.end - 1 - back];
+      const TieEntry& entry = history.ties[moment.slot];
       const bool is_tie = active && moment.recurs >= past.span.end && q.admits(entry.neighbour);
       const bool fits = place(is_tie, met) < places.ties;
       const int32_t number = is_tie && fits ? memory.map.find(entry.neighbour) : -1;
       const int32_t in_pool = number < 0 ? -1 : memory.place[number];
       const int32_t token = place(in_pool >= 0, listed);
       if (in_pool < 0) return;
-      const Detail& detail = timeline.details[moment.slot];
+      const Detail& detail = history.details[moment.slot];
       Sums shares = entry.tie * decay.left(entry.time, scale.then);
       for (int s = 0; s < kScales; ++s) shares.at[s] /= scale.total.at[s];
       const int32_t asked_arc = q.target.is_one_step ? q.target.first_arc : kAnyArc;
-      const Span row = Timeline::before(timeline.ties, timeline.row(q.source, detail.arc), q.now);
-      const Span since = Timeline::before(timeline.ties, Span{moment.slot, row.end}, entry.time + 1);
-      const int32_t earlier =
-          Timeline::before(timeline.moments, Span{past.span.begin, past.span.end - 1 - back}, entry.time).size();
-      out[token] = {entry.tie * decay.left(entry.time, q.now),
+      const Span row = Timeline::before(history.ties, history.row(q.source.self, detail.arc), q.source.now);
+      const Span since = Timeline::before(history.ties, Span{moment.slot, row.end}, entry.time + 1);
+      const Standing standing = history.standing(past, past.span.end - 1 - back);
+      out[token] = {entry.tie * decay.left(entry.time, q.source.now),
                     shares,
-                    decay.age(entry.time, q.now),
+                    decay.age(entry.time, q.source.now),
                     detail.lifespan,
                     detail.gap,
-                    past.total.at[0] - past.other - moment.node.at[0],
+                    standing.later,
                     static_cast<float>(detail.arc == asked_arc),
                     static_cast<float>(detail.arc == (asked_arc ^ 1)),
                     static_cast<float>(row.end - since.end),
-                    moment.node.at[0] + past.other - earlier};
-      keys[2 * token] = in_pool;
-      keys[2 * token + 1] = detail.arc;
+                    standing.at_once};
+      keys[token] = {in_pool, detail.arc, moment.slot};
     });
-    share(places.ties - listed, [&](int32_t i) { keys[2 * (listed + i)] = -1; });
+    share(places.ties - listed, [&](int32_t i) { keys[listed + i] = {-1, 0, 0}; });
   }
 };
 

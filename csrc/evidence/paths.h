@@ -9,7 +9,7 @@
 #pragma once
 
 #include "common/node_map.h"
-#include "timeline/timeline.h"
+#include "evidence/source.h"
 
 namespace dhgeep {
 
@@ -79,19 +79,21 @@ class PathWalker : Team {
   // What a meta-path reached, in no particular order.
   HOST_DEVICE List end(int32_t path) const { return ends_[path]; }
 
-  HOST_DEVICE void walk(const Branch* trie, int32_t branches, int32_t source, int64_t now) {
+  HOST_DEVICE void walk(const Branch* trie, int32_t branches, const Source& source, int64_t now) {
     share(limits_.paths, [&](int32_t path) { ends_[path].size = 0; });
     if (leads()) {
       const List start = frontiers_[0];
       start.size = 1;
-      start.nodes[0] = source;
+      start.nodes[0] = source.self;
       start.mass[0] = {{{1, 1, 1, 1}}, {{1, 1, 1, 1}}};
     }
     sync();
     for (int32_t b = 0; b < branches; ++b) {
       const Branch branch = trie[b];
       const List reached = ends_[branch.path >= 0 ? branch.path : limits_.paths];
-      hop(frontiers_[branch.depth - 1], branch, source, now, reached);
+      const bool is_first = branch.depth == 1;
+      hop(is_first ? source.timeline : timeline_, frontiers_[branch.depth - 1], branch, source.node,
+          is_first ? source.now : now, reached);
       if (b + 1 < branches && trie[b + 1].depth > branch.depth) prune(reached, branch.kept, frontiers_[branch.depth]);
     }
   }
@@ -103,31 +105,34 @@ class PathWalker : Team {
     int32_t slot, row;
   };
 
-  HOST_DEVICE void hop(const List& from, const Branch& branch, int32_t source, int64_t now, const List& to) {
+  HOST_DEVICE void hop(const Timeline& timeline, const List& from, const Branch& branch, int32_t source, int64_t now,
+                       const List& to) {
     const int32_t rows = from.size, arc = branch.arc, budget = lesser(branch.budget, limits_.budget);
     // On the way through, a hub's older neighbours would not make the frontier.
     const int32_t longest =
         branch.path < 0 && branch.depth > 1 ? lesser(lesser(limits_.transit, branch.kept), budget) : budget;
-    share(rows, [&](int32_t i) { timeline_.prefetch_rows(from.nodes[i]); });
+    share(rows, [&](int32_t i) { timeline.prefetch_rows(from.nodes[i]); });
     share(rows, [&](int32_t i) {
-      const Span row = spans_[i] = timeline_.row(from.nodes[i], arc);
+      const Span row = spans_[i] = timeline.row(from.nodes[i], arc);
       if (row.size() == 0) return;
-      prefetch(timeline_.ties + row.end - 1);
-      prefetch(arc == kAnyArc ? static_cast<const void*>(timeline_.moments + row.end - 1)
-                              : timeline_.row_sums + row.end - 1);
+      prefetch(timeline.ties + row.end - 1);
+      prefetch(arc == kAnyArc ? static_cast<const void*>(timeline.moments + row.end - 1)
+                              : timeline.row_sums + row.end - 1);
     });
     int32_t part = 0;
-    share(rows, [&](int32_t i) { part += sizes_[i] = lesser(weigh(i, from.mass[i], arc, now), longest); });
+    share(rows, [&](int32_t i) { part += sizes_[i] = lesser(weigh(timeline, i, from.mass[i], arc, now), longest); });
     const int32_t length = total(part) > budget ? fair_length(rows, budget) : budget;
-    add_up(arc == kAnyArc ? list_ties<true>(rows, length) : list_ties<false>(rows, length), source, to);
+    const int32_t count =
+        arc == kAnyArc ? list_ties<true>(timeline, rows, length) : list_ties<false>(timeline, rows, length);
+    add_up(timeline.ties, count, source, to);
   }
 
   // Cuts a row to its past, and notes what a tie of weight 1 passes on. Returns the row's length.
-  HOST_DEVICE int32_t weigh(int32_t row, const Mass& mass, int32_t arc, int64_t now) const {
-    const Past past = timeline_.past(spans_[row], arc, now);
+  HOST_DEVICE int32_t weigh(const Timeline& timeline, int32_t row, const Mass& mass, int32_t arc, int64_t now) const {
+    const Past past = timeline.past(spans_[row], arc, now);
     spans_[row] = past.span;
     if (past.span.size() == 0) return 0;
-    const Scale scale = timeline_.scale(past, arc, now, limits_.smoothing);
+    const Scale scale = timeline.scale(past, arc, now, limits_.smoothing);
     thens_[row] = scale.then;
     const auto normal = [](float x) { return x < 1e-15f ? 0 : lesser(x, 1e24f); };  // products stay normal numbers
     passed_[row] = {Sums::of([&](int s) { return normal(mass.counts.at[s] * scale.left.at[s]); }),
@@ -137,9 +142,9 @@ class PathWalker : Team {
 
   // Lists the ties among each row's latest entries. One list of all suits a warp, and spares a CPU many branches.
   template <bool kAny>
-  HOST_DEVICE int32_t list_ties(int32_t rows, int32_t length) const {
-    const TieEntry* ties = timeline_.ties;
-    const Moment* moments = timeline_.moments;
+  HOST_DEVICE int32_t list_ties(const Timeline& timeline, int32_t rows, int32_t length) const {
+    const TieEntry* ties = timeline.ties;
+    const Moment* moments = timeline.moments;
     Followed* listed = followed_;
     int32_t count = 0;
     for (int32_t row = 0; row < rows; ++row) {
@@ -156,9 +161,8 @@ class PathWalker : Team {
     return count;
   }
 
-  HOST_DEVICE void add_up(int32_t count, int32_t source, const List& to) const {
+  HOST_DEVICE void add_up(const TieEntry* ties, int32_t count, int32_t source, const List& to) const {
     const Decay decay = timeline_.decay;
-    const TieEntry* ties = timeline_.ties;
     Followed* listed = followed_;
     int32_t* nodes = to.nodes;
     Mass* sums = to.mass;

@@ -16,7 +16,8 @@ using ArcEdges = std::tuple<Ints, Ints, std::optional<Longs>, int32_t, int32_t>;
 
 // Calls visit(arc, edge id, source, target, time), arc after arc.
 template <class Visit>
-void for_edges(const Launch& launch, const std::vector<ArcEdges>& arcs, int64_t nodes, const Visit& visit) {
+void for_edges(const Launch& launch, const std::vector<ArcEdges>& arcs, int64_t nodes, int64_t neighbours,
+               const Visit& visit) {
   require(!launch.on_gpu(), "the timeline is built on the CPU");
   for (size_t arc = 0; arc < arcs.size(); ++arc) {
     const auto& [sources, targets, times, first_source, first_target] = arcs[arc];
@@ -26,7 +27,7 @@ void for_edges(const Launch& launch, const std::vector<ArcEdges>& arcs, int64_t 
     const int64_t* time = view_if_given(times, "times", launch, {edges});
     for (int64_t e = 0; e < edges; ++e) {
       const int64_t from = int64_t{first_source} + source[e], to = int64_t{first_target} + target[e];
-      require(from >= 0 && from < nodes && to >= 0 && to < nodes, "an edge has no such node");
+      require(from >= 0 && from < nodes && to >= 0 && to < neighbours, "an edge has no such node");
       visit(static_cast<int32_t>(arc), static_cast<int32_t>(e), from, static_cast<int32_t>(to),
             time ? time[e] : kStatic);
     }
@@ -38,7 +39,7 @@ void count_rows(const Launch& launch, const std::vector<ArcEdges>& arcs, Ints co
   const int64_t nodes = counts.extent(0);
   int32_t* count = counts.view("counts", launch, {nodes, 2});
   std::vector<int32_t> last_arc(nodes, -1);
-  for_edges(launch, arcs, nodes, [&](int32_t arc, int32_t, int64_t node, int32_t, int64_t) {
+  for_edges(launch, arcs, nodes, INT32_MAX, [&](int32_t arc, int32_t, int64_t node, int32_t, int64_t) {
     count[2 * node] += std::exchange(last_arc[node], arc) != arc;
     ++count[2 * node + 1];
   });
@@ -82,9 +83,11 @@ struct RunningSums {
 // Sorts and sums the entries of one node after another.
 class NodeBuilder {
  public:
-  NodeBuilder(const Timeline& timeline, const int64_t* salts)
+  NodeBuilder(const Timeline& timeline, const int64_t* salts, const int64_t* neighbour_salts, int64_t neighbours)
       : timeline_(timeline),
         salts_(salts),
+        neighbour_salts_(neighbour_salts),
+        neighbours_(neighbours),
         ties_(const_cast<TieEntry*>(timeline.ties)),
         row_sums_(const_cast<Sums*>(timeline.row_sums)),
         details_(const_cast<Detail*>(timeline.details)),
@@ -96,7 +99,7 @@ class NodeBuilder {
     order_.clear();
     for (int32_t slot = all.begin; slot < all.end; ++slot) {
       const int32_t neighbour = ties_[slot].neighbour;
-      const uint64_t hash = scramble(scramble(salts_[node]) + salts_[neighbour]);
+      const uint64_t hash = scramble(scramble(salts_[node]) + neighbour_salts_[neighbour]);
       order_.push_back({ties_[slot].time, static_cast<uint32_t>(hash), neighbour, details_[slot].edge_id, 0});
     }
     for (int32_t r = first_row; r < end_row; ++r) {
@@ -132,7 +135,7 @@ class NodeBuilder {
 
   void sum_row(Span row, int32_t arc, Key* keys) {
     const Decay& decay = timeline_.decay;
-    NodeMap map = map_.fresh(std::min(row.size(), timeline_.nodes));
+    NodeMap map = map_.fresh(std::min<int64_t>(row.size(), neighbours_));
     RunningSums total;
     seen_.clear();
     for (int32_t slot = row.begin; slot < row.end; ++slot) {
@@ -173,7 +176,8 @@ class NodeBuilder {
   }
 
   const Timeline& timeline_;
-  const int64_t* salts_;
+  const int64_t *salts_, *neighbour_salts_;
+  int64_t neighbours_;
   TieEntry* ties_;
   Sums* row_sums_;
   Detail* details_;
@@ -184,13 +188,15 @@ class NodeBuilder {
   std::vector<int32_t> positions_;
 };
 
-// Fills all but `node_rows`. That and `node_starts` are the running sums of count_rows; `salts` are the ids' hashes.
+// Fills all but `node_rows`. That and `node_starts` are the running sums of count_rows; salts are the ids' hashes.
+// The neighbours may be other nodes than the timeline's own.
 void build_timeline(const Launch& launch, const std::vector<ArcEdges>& arcs, Ints node_starts, Longs salts,
-                    const TimelineArrays& arrays) {
+                    Longs neighbour_salts, const TimelineArrays& arrays) {
   const Timeline timeline = arrays.view(launch);
   const int32_t nodes = timeline.nodes;
   const int32_t* start = node_starts.view("node_starts", launch, {nodes + int64_t{1}});
   const int64_t* salt = salts.view("salts", launch, {nodes});
+  const int64_t* neighbour_salt = neighbour_salts.view("neighbour_salts", launch, {kAny});
   const int32_t* node_rows = timeline.node_rows;
   require(start[0] == 0 && std::is_sorted(start, start + nodes + 1) && start[nodes] == arrays.ties.extent(0) &&
               node_rows[0] == 0 && std::is_sorted(node_rows, node_rows + nodes + 1) &&
@@ -203,21 +209,23 @@ void build_timeline(const Launch& launch, const std::vector<ArcEdges>& arcs, Int
   std::vector<Cursor> cursors(nodes);
   for (int32_t node = 0; node < nodes; ++node) cursors[node] = {start[node], node_rows[node], -1};
   Row* rows = const_cast<Row*>(timeline.rows);
-  for_edges(launch, arcs, nodes, [&](int32_t arc, int32_t edge_id, int64_t node, int32_t neighbour, int64_t time) {
-    Cursor& next = cursors[node];
-    const bool is_new_row = std::exchange(next.arc, arc) != arc;
-    require(next.slot < start[node + 1] && next.row + is_new_row <= node_rows[node + 1], "the counts are too low");
-    if (is_new_row) rows[next.row++] = {arc, next.slot};
-    const_cast<Detail*>(timeline.details)[next.slot].edge_id = edge_id;
-    const_cast<TieEntry*>(timeline.ties)[next.slot++] = {time, neighbour, kNever, {}};
-  });
+  for_edges(launch, arcs, nodes, neighbour_salts.size(),
+            [&](int32_t arc, int32_t edge_id, int64_t node, int32_t neighbour, int64_t time) {
+              Cursor& next = cursors[node];
+              const bool is_new_row = std::exchange(next.arc, arc) != arc;
+              require(next.slot < start[node + 1] && next.row + is_new_row <= node_rows[node + 1],
+                      "the counts are too low");
+              if (is_new_row) rows[next.row++] = {arc, next.slot};
+              const_cast<Detail*>(timeline.details)[next.slot].edge_id = edge_id;
+              const_cast<TieEntry*>(timeline.ties)[next.slot++] = {time, neighbour, kNever, {}};
+            });
   for (int32_t node = 0; node < nodes; ++node)
     require(cursors[node].slot == start[node + 1] && cursors[node].row == node_rows[node + 1],
             "the counts are too high");
   rows[node_rows[nodes]] = {0, start[nodes]};
 
   for_pieces(nodes, 256, launch, [&](int64_t begin, int64_t end) {
-    NodeBuilder builder(timeline, salt);
+    NodeBuilder builder(timeline, salt, neighbour_salt, neighbour_salts.size());
     for (int64_t node = begin; node < end; ++node) builder.build(static_cast<int32_t>(node));
   });
 }
@@ -291,6 +299,25 @@ void window(const Launch& launch, const TimelineArrays& arrays, Ints nodes, Ints
   for_each(item, batch, 1024, launch);
 }
 
+void last_slot(const Launch& launch, const TimelineArrays& arrays, Ints nodes, Ints arcs, Longs before,
+               const std::optional<Ints>& neighbours, Ints slots) {
+  const int64_t batch = nodes.size();
+  const LastSlot item{arrays.view(launch),
+                      nodes.view("nodes", launch, {batch}),
+                      arcs.view("arcs", launch, {batch}),
+                      view_if_given(neighbours, "neighbours", launch, {batch}),
+                      before.view("before", launch, {batch}),
+                      slots.view("slots", launch, {batch})};
+  for_each(item, batch, 1024, launch);
+}
+
+void latest(const Launch& launch, const TimelineArrays& arrays, Ints nodes, Longs before, Ints slots) {
+  const int64_t batch = nodes.size();
+  const Latest item{arrays.view(launch), nodes.view("nodes", launch, {batch}), before.view("before", launch, {batch}),
+                    slots.extent(1), slots.view("slots", launch, {batch, kAny})};
+  for_each(item, batch, 256, launch);
+}
+
 }  // namespace
 
 void bind_timeline(py::module_& module) {
@@ -300,6 +327,8 @@ void bind_timeline(py::module_& module) {
   define(module, "build_timeline", build_timeline);
   define(module, "build_boards", build_boards);
   define(module, "window", window);
+  define(module, "last_slot", last_slot);
+  define(module, "latest", latest);
 }
 
 }  // namespace dhgeep

@@ -100,6 +100,11 @@ struct Scale {
   Sums left, total;  // what is left now of a weight of then, and the total then
 };
 
+// Of one of a node's events: how many of its events were later, and how many were at the same time.
+struct Standing {
+  float later, at_once;
+};
+
 struct Timeline {
   const int32_t* node_rows;  // [nodes + 1]
   const Row* rows;           // [rows + 1]
@@ -148,6 +153,13 @@ struct Timeline {
     return arc == kAnyArc ? moments[position].time : ties[position].time;
   }
 
+  // Of a position in the `past` of a node's moments.
+  HOST_DEVICE Standing standing(const Past& past, int32_t position) const {
+    const Moment& moment = moments[position];
+    const float by_then = moment.node.at[0] + past.other;
+    return {past.total.at[0] - by_then, by_then - before(moments, Span{past.span.begin, position}, moment.time).size()};
+  }
+
   // What the ties of a row or a node are shares of. They are weighed as of its last event, where the total is at least
   // 1, so that a long silence does not give 0 / 0. The `smoothing` events that are added to the total do not decay.
   HOST_DEVICE Scale scale(const Past& past, int32_t arc, int64_t now, float smoothing) const {
@@ -176,6 +188,40 @@ struct Window {
     const Span past = Timeline::before(timeline.ties, row, before[i]);
     const bool is_static = past.size() > 0 && timeline.ties[past.begin].time == kStatic;
     spans[i] = {is_static ? past.begin : past_of(timeline.ties, past, after[i]).end, past.end};
+  }
+};
+
+// last_slot: of each node's last event along an arc before its time, or -1. With `neighbours`, it is the last one with
+// that neighbour among the latest kScanned.
+struct LastSlot {
+  static constexpr int32_t kScanned = 4096;
+  Timeline timeline;
+  const int32_t *nodes, *arcs, *neighbours;  // [batch]
+  const int64_t* before;                     // [batch]
+  int32_t* slots;                            // [batch]
+
+  HOST_DEVICE void operator()(int64_t i) const {
+    const Span row = arcs[i] < 0 ? Span{0, 0} : timeline.row(nodes[i], arcs[i]);
+    const Span past = Timeline::before(timeline.ties, row, before[i]);
+    const int32_t first = past.end - lesser(past.size(), kScanned);
+    int32_t slot = past.end - 1;
+    while (neighbours && slot >= first && timeline.ties[slot].neighbour != neighbours[i]) --slot;
+    slots[i] = slot >= first ? slot : -1;
+  }
+};
+
+// latest: the slots of each node's latest events before its time, of any relation, the latest first; -1 pads.
+struct Latest {
+  Timeline timeline;
+  const int32_t* nodes;   // [batch]
+  const int64_t* before;  // [batch]
+  int64_t width;
+  int32_t* slots;  // [batch, width]
+
+  HOST_DEVICE void operator()(int64_t i) const {
+    const Span past = Timeline::before(timeline.moments, timeline.row(nodes[i], kAnyArc), before[i]);
+    for (int64_t back = 0; back < width; ++back)
+      slots[i * width + back] = back < past.size() ? timeline.moments[past.end - 1 - back].slot : -1;
   }
 };
 

@@ -14,10 +14,14 @@ def inspect(data: DataArgument, json: Json = False, *, columns: dict[str, Any]) 
     graph, _, settings = dhgeep.load_data(data, **columns)
     found = dhgeep.inspect(graph, **settings)
     if json:
-        print(json_module.dumps(vars(found) | {"relations": found.relations.to_dict("records")}, indent=1))
+        tables = {name: getattr(found, name).to_dict("records") for name in ("relations", "values", "attributes")}
+        print(json_module.dumps(vars(found) | tables, indent=1))
         return
     show("Nodes: " + ", ".join(f"{count:,} {node_type}" for node_type, count in found.nodes.items()))
     print_table(found.relations.assign(repeats=found.relations.repeats.map("{:.0%}".format)), "Relations")
+    for title, table in (("Values", found.values), ("Attributes", found.attributes)):
+        if len(table):
+            print_table(table.assign(missing=table.missing.map("{:.0%}".format)), title)
     show("Meta-paths:", *found.metapaths)
     print(f"Memory to train: about {found.training_bytes / 2**30:.1f} GiB")
     show("Look at:" if found.warnings else "Nothing looks wrong.", *found.warnings)

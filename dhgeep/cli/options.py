@@ -64,7 +64,8 @@ def options_from(
         for name, field in fields.items():
             kinds: Any = get_args(field.annotation) if get_origin(field.annotation) in _UNIONS else [field.annotation]
             default = str(field.default) if field.default not in (None, [], False) else False
-            option = typer.Option(help=field.description, show_default=default, rich_help_panel=panel)
+            flags = ["--value"] if name == "values" else []  # it is given once for each
+            option = typer.Option(*flags, help=field.description, show_default=default, rich_help_panel=panel)
             annotation = Annotated[(str if str in kinds else kinds[0]) | None, option]  # type: ignore[valid-type]
             parameters.append(
                 inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -8,11 +8,12 @@ from typing import Annotated, Any
 import typer
 
 import dhgeep
-from dhgeep.cli.options import At, Device, Exact, Json, Model, NewOnly, Next, Out, Target
+from dhgeep.cli.options import At, Device, Exact, Json, Model, NewOnly, Next, Out, Target, with_columns
 from dhgeep.cli.terminal import print_table, say, show
 from dhgeep.errors import InputError
 
 
+@with_columns
 def predict(
     model: Model,
     target: Target = None,
@@ -24,13 +25,18 @@ def predict(
     pairs: Annotated[Path | None, typer.Option(help="Score these instead: a table of src and dst.")] = None,
     at: At = None,
     next: Next = False,
+    history: Annotated[
+        list[Path] | None, typer.Option(help="A few events of visitors, known or not: rank their next events.")
+    ] = None,
     horizon: Annotated[str | None, typer.Option(help="Add the chance of each link within this, such as 7d.")] = None,
     unknown: Annotated[str, typer.Option(help="For a source never seen: error, or the popular choices.")] = "error",
     out: Out = None,
     exact: Exact = False,
     device: Device = "auto",
+    *,
+    columns: dict[str, Any],
 ) -> None:
-    """Rank who each source links to next."""
+    """Rank who each source links to next. Column options say how --history differs from the model's events."""
     from dhgeep.distributed.launch import launched
     from dhgeep.io.tables import read_lines
     from dhgeep.storage.results import check_output, write_results
@@ -38,9 +44,10 @@ def predict(
     if pairs and (sources or candidates or new_only or unknown != "error"):
         raise InputError("--pairs takes no --sources, --candidates, --new-only or --unknown")
     with launched(device) as group:
-        group.on_leader(lambda: check_output(out, model, sources, candidates, pairs))
+        group.on_leader(lambda: check_output(out, model, sources, candidates, pairs, *history or ()))
         loaded = dhgeep.DHGEEP.load(model, device=group.device)
         options: dict[str, Any] = {"scorer": scorer, "at": at, "next": next, "horizon": horizon}
+        options |= {"history": history or None, "history_columns": columns}
         if pairs:
             batches: Any = [loaded.score(target, pairs, **options)] if group.leads else []
         else:
@@ -67,16 +74,21 @@ def explain(
 ) -> None:
     """Show the past paths behind a prediction."""
     paths = dhgeep.DHGEEP.load(model, device=device).explain(src, dst, target, top=top, at=at, next=next)
-    score = paths.attrs["score"]
+    score, without = paths.attrs["score"], paths.attrs["without"]
     if json:
-        print(json_module.dumps({"src": src, "dst": dst, "score": score, "paths": paths.to_dict("records")}, indent=1))
-    elif paths.empty:
-        show(f"{src} -> {dst} scores {score:.3g}. No past path joins them: that rests on their activity.")
+        facts = {"src": src, "dst": dst, "score": score, "without": without}
+        print(json_module.dumps(facts | {"paths": paths.to_dict("records")}, indent=1))
+        return
+    if paths.empty:
+        basis = "." if without else ": that rests on their activity."
+        show(f"{src} -> {dst} scores {score:.3g}. No past path joins them{basis}")
     else:
         shown = paths.assign(
             without=paths.without.map("{:.3g}".format), change=(-paths.fall / score).map("{:+.0%}".format)
         )
         print_table(shown[["without", "change", "path"]], f"{src} -> {dst} scores {score:.3g}. Without each past path:")
+    for kind, own in without.items():
+        show(f"Without {kind}: {own:.3g}")
 
 
 def forecast(

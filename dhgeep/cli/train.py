@@ -113,27 +113,34 @@ def _summarise(fitted: "Fitted") -> None:
                 f"held-out NDCG@10 {held_out['forecaster']:.3f}, against {held_out['heuristic']:.3f} for the best "
                 f"heuristic ({held_out['queries']:,.0f} queries)"
             )
-        say(f"{'all targets' if fitted.all_targets else names}, {WORDS[look_ahead]}: {outcome}")
+        evidence = f"; with {listed(head.outfit.kinds)}" if head.outfit.kinds and head.blend.network_weight else ""
+        say(f"{'all targets' if fitted.all_targets else names}, {WORDS[look_ahead]}: {outcome}{evidence}")
 
 
 @with_columns
 def update(
     model: Model,
-    events: Annotated[list[Path], typer.Argument(help="Files or folders like those that the model was trained on.")],
+    events: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Files or folders like those that the model was trained on, or a TOML file."),
+    ] = None,
+    nodes: Annotated[list[Path] | None, typer.Option(help="A table of new or changed attributes.")] = None,
     out: Annotated[Path | None, typer.Option(help="A new folder; by default the model is updated in place.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another model in --out.")] = False,
     device: Device = "auto",
     *,
     columns: dict[str, Any],
 ) -> None:
-    """Take in new events and new nodes, without training again. Column options say what differs from before."""
+    """Take in new events, nodes and attributes, without training again. Column options say what differs."""
     from dhgeep.storage.folder import check_destination, is_model, sole_writer
 
+    if not (events or nodes):
+        raise InputError("name a file of events, or one of attributes")
     in_place = out is None or (out.exists() and model.exists() and out.samefile(model))
     if out and not in_place:
         check_destination(out, overwrite)
     with sole_writer(model) if in_place and is_model(model) else nullcontext():
         loaded = dhgeep.DHGEEP.load(model, device=device)
         before = loaded.fitted
-        if loaded.update(events, **columns).fitted is not before or not in_place:
+        if loaded.update(events, nodes=nodes, **columns).fitted is not before or not in_place:
             loaded.save(out or model, overwrite=in_place or overwrite)

@@ -136,7 +136,7 @@ def _ranks_among(lists: pd.DataFrame, replay: Replay, ranker: Ranker, fitted: Fi
         listed[is_rival] = rivals[places[is_rival]]
         given = torch.tensor(np.column_stack([own.dst, listed]), dtype=torch.int32, device=device)
         queries = replay.questions.take(own["query"].to_numpy()).queries(device)
-        pools = ranker.evidence(queries, given)
+        pools = ranker.gatherer.pools(queries, given)
         pools.candidates[given >= graph.num_nodes] = 0  # the evidence of no node is that of one without a past
         heuristics = baseline_scores(ranker.plan, pools).masked_fill(pools.candidates[:, None] < 0, -torch.inf)
         sources, others = rows[queries.sources], rows[pools.candidates.where(given < graph.num_nodes, -1)]

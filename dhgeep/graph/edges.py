@@ -14,21 +14,25 @@ class Edges:
     src: np.ndarray
     dst: np.ndarray
     time: np.ndarray | None  # ticks; None for a static relation
-    values: Mapping[str, np.ndarray] = field(default_factory=dict)  # further columns, which follow their rows
+    values: Mapping[str, np.ndarray] = field(default_factory=dict)  # numbers on the events; NaN where missing
 
     def __len__(self) -> int:
         return len(self.src)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Edges"]) -> "Edges":
-        """The parts have the same columns."""
+        names = dict.fromkeys(name for part in parts for name in part.values)
         times = [part.time for part in parts if part.time is not None]
         return cls(
             src=np.concatenate([part.src for part in parts]),
             dst=np.concatenate([part.dst for part in parts]),
             time=np.concatenate(times) if times else None,
-            values={name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values},
+            values={name: np.concatenate([part.column(name) for part in parts]) for name in names},
         )
+
+    def column(self, name: str) -> np.ndarray:
+        """A value, which the edges may lack."""
+        return self.values[name] if name in self.values else np.full(len(self), np.nan)
 
     def take(self, rows: np.ndarray | slice) -> "Edges":
         time = None if self.time is None else self.time[rows]
@@ -54,6 +58,14 @@ class Edges:
     def hashes(self) -> np.ndarray:
         """Of what makes an event the same event: its ends and its time."""
         return row_hashes(self.src, self.dst, self.time)
+
+    def checksums(self) -> dict[str, int]:
+        """Of the events and of each value, in any order of the rows."""
+        hashes = self.hashes()
+        by_value = {
+            name: row_hashes(hashes, np.nan_to_num(own, nan=np.pi).view(np.uint64)) for name, own in self.values.items()
+        }
+        return {name: int(own.sum()) for name, own in ({"": hashes} | by_value).items()}
 
 
 def row_hashes(*columns: np.ndarray | None) -> np.ndarray:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhgeep.errors import InputError
+from dhgeep.graph.attributes import Attributes
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.mirrors import find_reverses
 from dhgeep.graph.overlap import across_files, only_backward
@@ -27,6 +28,8 @@ from dhgeep.io.tables import TableSource
 
 log = logging.getLogger("dhgeep")
 
+EVENT_COLUMNS = ("src_type", "src", "relation", "dst_type", "dst", "time")
+
 
 class Events(NamedTuple):
     ids: Mapping[str, pa.Array]  # by node type
@@ -34,6 +37,7 @@ class Events(NamedTuple):
     clock: Clock
     readings: Sequence[Reading] = ()  # how the tables were read, so that later ones can be read alike
     reverses: Mapping[Relation, Relation] = MappingProxyType({})
+    attributes: Attributes = Attributes()
 
     def without_reverses(self) -> "Events":
         """A relation that is another one backwards would count each event twice, and leak it if it lacks times."""
@@ -54,6 +58,7 @@ class Events(NamedTuple):
                     "dst": self.ids[relation.dst_type].take(edges.dst).to_pandas(),
                     "time": None if edges.time is None else self.clock.show(edges.time),
                 }
+                | {name: own for name, own in edges.values.items() if name not in EVENT_COLUMNS}
             )
             for relation, edges in self.edges.items()
         ]
@@ -76,10 +81,10 @@ def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None
     ends: dict[str, list[_End]] = defaultdict(list)
     pieces: list[tuple[Relation, Edges, EventRows, np.ndarray]] = []
     for part, own in zip(parts, found, strict=True):
-        for (src_type, name, dst_type), src, dst, ticks, file_starts in own:
+        for (src_type, name, dst_type), src, dst, ticks, values, file_starts in own:
             relation = Relation(types[src_type], names[name], types[dst_type])
             times = None if part.clock is None or ticks[0] == STATIC else clock.convert(ticks, part.clock)
-            pieces.append((relation, Edges(src.codes, dst.codes, times), part, file_starts))
+            pieces.append((relation, Edges(src.codes, dst.codes, times, values), part, file_starts))
             for node_type, column in ((relation.src_type, src), (relation.dst_type, dst)):
                 ends[node_type].append(_End(column, part.columns.input, file_starts))
     ids = {node_type: _number(node_type, own, spelling) for node_type, own in ends.items()}

@@ -1,6 +1,7 @@
 """Reads the events of a user's DGL graph."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from dhgeep._runtime.backend import dgl
 from dhgeep.errors import InputError, RowError
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
+from dhgeep.graph.features import Names, read_attributes, read_values
 from dhgeep.graph.index import check_size
 from dhgeep.graph.mirrors import FEWEST_MIRRORED, is_in
 from dhgeep.graph.schema import Relation, Schema
@@ -21,7 +23,9 @@ from dhgeep.io.times import read_times
 log = logging.getLogger("dhgeep")
 
 
-def read_heterograph(graph: Any, time: str) -> Events:
+def read_heterograph(
+    graph: Any, time: str, values: Names | None, features: Names | Mapping[str, Names] | None
+) -> Events:
     if not isinstance(graph, dgl.DGLGraph):
         raise InputError(f"from_dgl takes a DGL graph, got {type(graph).__name__}")
     counts = {node_type: graph.num_nodes(node_type) for node_type in graph.ntypes}
@@ -33,15 +37,16 @@ def read_heterograph(graph: Any, time: str) -> Events:
     columns = {relation: times_as_numpy(graph.edges[relation].data[time]).reshape(-1) for relation in timed}
     if any(len(column) != graph.num_edges(relation) for relation, column in columns.items()):
         raise InputError(f"the edge feature {time!r} must hold one number an edge")
-    edges = {}
+    edges, amounts = {}, read_values(graph, time, values)
     for relation in relations:
         src, dst = (end.cpu().numpy().astype(np.int32) for end in graph.edges(etype=relation, order="eid"))
-        edges[relation] = Edges(src, dst, columns.get(relation))
+        edges[relation] = Edges(src, dst, columns.get(relation), amounts[relation])
         if relation in columns and relation.src_type == relation.dst_type:
             edges[relation] = _without_additions(relation, edges[relation], counts[relation.src_type])
     ticks, clock = _read_feature(time, [edges[relation].time for relation in timed])
     edges |= {relation: edges[relation].with_time(own) for relation, own in zip(timed, ticks, strict=True)}
-    return Events({node_type: numbered(count) for node_type, count in counts.items()}, edges, clock)
+    ids = {node_type: numbered(count) for node_type, count in counts.items()}
+    return Events(ids, edges, clock, attributes=read_attributes(graph, features))
 
 
 def _read_feature(name: str, columns: list[Any]) -> tuple[list[np.ndarray], Clock]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
-import pyarrow as pa
 
 from dhgeep.errors import InputError
 from dhgeep.graph.edges import Edges
@@ -16,9 +15,9 @@ from dhgeep.graph.overlap import new_rows, only_backward
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import Clock
-from dhgeep.io.columns import Reading, Spelling, spelling_of
+from dhgeep.io.columns import Reading, spelling_of
 from dhgeep.io.readings import layout_of
-from dhgeep.io.spelling import places_among, unify_ids, unify_names
+from dhgeep.io.spelling import add_ids, unify_names
 
 log = logging.getLogger("dhgeep")
 
@@ -28,12 +27,13 @@ def extended(graph: TemporalGraph, *later: TemporalGraph, overlap: bool | None =
 
     By default that is so where the rows show an overlap, and they are refused where they leave doubt.
     """
-    (ids, edges, clock, *_), added = _aligned(graph, later, overlap)
-    edges = dict(edges)
+    events, added = _aligned(graph, later, overlap)
+    edges = dict(events.edges)
     reverses = _fold_reverses(edges, added, graph.schema.reverses)
     for relation, own in added.items():
         _append(edges, relation, own, overlap)
-    return TemporalGraph(Events(ids, edges, clock, _readings(graph, later), reverses), graph.named_metapaths)
+    events = events._replace(edges=edges, readings=_readings(graph, later), reverses=reverses)
+    return TemporalGraph(events, graph.named_metapaths)
 
 
 def continued(
@@ -81,16 +81,20 @@ def _aligned(
     tables = [[relation.name for relation in spelled_out(own)] for own in later]
     names = unify_names("relation", tables, spelling, [relation.name for relation in held])
 
-    ids, added = dict(graph.ids), dict[Relation, Edges]()
+    ids, added, attributes = dict(graph.ids), dict[Relation, Edges](), graph.attributes
     for more in later:
-        numbers = {kind: _add_ids(ids, types[kind], text, spelling) for kind, text in more.ids.items()}
+        numbers = {kind: add_ids(ids, types[kind], text, spelling) for kind, text in more.ids.items()}
+        for (kind, name), column in more.attributes.columns.items():
+            nodes, cells = numbers[kind][np.asarray(column.is_valid())], {name: column.drop_null()}
+            attributes = attributes.changed(types[kind], len(ids[types[kind]]), nodes, cells)
+        attributes = attributes.read_by(*more.attributes.readings)
         for (src_type, name, dst_type), own in spelled_out(more).items():
             relation = Relation(types[src_type], names[name], types[dst_type])
             own = replace(own, src=numbers[src_type][own.src], dst=numbers[dst_type][own.dst])
             _append(added, relation, _converted(own, more.clock, clock), overlap)
 
     edges = {relation: _converted(own, graph.clock, clock) for relation, own in graph.edges.items()}
-    return Events(ids, edges, clock, graph.readings, graph.schema.reverses), added
+    return graph.events._replace(ids=ids, edges=edges, clock=clock, attributes=attributes), added
 
 
 def _has_times(graph: TemporalGraph) -> bool:
@@ -104,20 +108,6 @@ def _converted(edges: Edges, own: Clock, covering: Clock) -> Edges:
 def spelled_out(graph: TemporalGraph) -> dict[Relation, Edges]:
     """With the reverses that it was given: whether they are such is for the whole history to say."""
     return graph.edges | {relation: graph.edges[of].reversed() for relation, of in graph.schema.reverses.items()}
-
-
-def _add_ids(ids: dict[str, pa.Array], node_type: str, more: pa.Array, spelling: Spelling | None) -> np.ndarray:
-    """Appends those that are new, and returns the number of each."""
-    held = ids.setdefault(node_type, more[:0])
-    found = places_among(held, more)
-    if (is_new := found < 0).any():
-        found[is_new] = len(held) + np.arange(is_new.sum())
-        spelled = pa.concat_arrays([held, more.filter(is_new)])
-        ids[node_type], nodes = unify_ids(
-            node_type, spelled, lambda: [np.arange(len(held)), found], 2, spelling, len(held)
-        )
-        found = nodes[found]
-    return found.astype(np.int32)
 
 
 def _append(edges: dict[Relation, Edges], relation: Relation, added: Edges, overlap: bool | None) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from dhgeep.graph.edges import Edges
-from dhgeep.graph.events import Events
 from dhgeep.graph.gaps import Silence, silences
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
@@ -44,7 +43,7 @@ def without_late_strays(graph: TemporalGraph) -> TemporalGraph:
 
 
 def _with_edges(graph: TemporalGraph, edges: dict[Relation, Edges], usual_range: tuple[int, int]) -> TemporalGraph:
-    moved = TemporalGraph(Events(graph.ids, edges, graph.clock, graph.readings, graph.schema.reverses))
+    moved = TemporalGraph(graph.events._replace(edges=edges))
     moved.usual_range = usual_range
     return moved
 

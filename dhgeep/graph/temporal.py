@@ -16,8 +16,10 @@ import torch
 from dhgeep._runtime.backend import dgl
 from dhgeep._runtime.devices import CPU
 from dhgeep.errors import EmptyError, InputError, listed
+from dhgeep.graph.catalogue import described
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events, read_events
+from dhgeep.graph.features import Names
 from dhgeep.graph.gaps import usual_range
 from dhgeep.graph.heterograph import read_heterograph
 from dhgeep.graph.index import TimeIndex, as_tensor, check_size
@@ -27,6 +29,7 @@ from dhgeep.io.bounds import Time, to_tick
 from dhgeep.io.cells import Ids, ids_as_text
 from dhgeep.io.clock import LIMIT
 from dhgeep.io.columns import Columns, spelling_of
+from dhgeep.io.nodes import NodeColumns
 from dhgeep.io.readings import Inputs
 from dhgeep.io.rows import Held
 from dhgeep.io.spelling import IdIndex
@@ -45,6 +48,7 @@ class TemporalGraph:
         self.ids = {node_type: ids[node_type] for node_type in self.schema.node_types}
         self.counts = {node_type: len(names) for node_type, names in self.ids.items()}
         self.clock, self.readings = events.clock, events.readings
+        self.attributes = events.attributes.padded(self.counts)
         self.named_metapaths = self.schema.paths(metapaths)
         check_size(self.schema, self.counts, sum(len(e) for e in edges.values()))
 
@@ -54,13 +58,19 @@ class TemporalGraph:
         self._indexes: dict[torch.device, TimeIndex] = {}
         self._lookups: dict[str, IdIndex] = {}
 
+    @property
+    def events(self) -> Events:
+        """All that it was made of, but for its meta-paths."""
+        return Events(self.ids, self.edges, self.clock, self.readings, self.schema.reverses, self.attributes)
+
     @cached_property
     def dgl(self) -> Any:
         """The heterograph, with int64 ids like all node numbers that users get. A relation has the edge feature
-        `time`, unless it is static.
+        `time`, unless it is static, and one for each of its values.
         """
         graph = self._stored.long()
         for relation, edges in self.edges.items():
+            graph.edges[relation].data.update({name: torch.tensor(own) for name, own in edges.values.items()})
             if edges.time is not None:
                 graph.edges[relation].data["time"] = torch.from_numpy(self.clock.numbers(edges.time))
         return graph
@@ -87,16 +97,42 @@ class TemporalGraph:
     @classmethod
     def like(cls, other: TemporalGraph, table: TableSource, **columns: Any) -> TemporalGraph:
         """From a table that continues one of those from which `other` was read. `columns` say what is different."""
-        inputs = Inputs(other.readings, [*other.schema.relations, *other.schema.reverses])
-        timed = {relation.name for relation, edges in other.edges.items() if edges.time is not None and len(edges.time)}
-        times = Earlier(other.clock, other.last) if timed and not columns.get("time_format") else None
-        options = {"spelling": spelling_of(other.readings)} | columns
-        return cls(read_events(inputs.readings_for(in_memory(table), options), Held(times, timed)))
+        return cls(other.read_later(table, **columns))
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.readings, [*self.schema.relations, *self.schema.reverses])
+
+    def read_later(self, table: TableSource, expects_values: bool = True, **columns: Any) -> Events:
+        timed = {relation.name for relation, edges in self.edges.items() if edges.time is not None and len(edges.time)}
+        times = Earlier(self.clock, self.last) if timed and not columns.get("time_format") else None
+        options = {"spelling": spelling_of(self.readings)} | columns
+        return read_events(self.inputs.readings_for(in_memory(table), options), Held(times, timed, expects_values))
 
     @classmethod
-    def from_dgl(cls, graph: Any, time: str = "time", *, metapaths: Sequence[MetaPathLike] = ()) -> TemporalGraph:
-        """From a DGL graph whose edge feature `time` holds the times. Nodes and edges keep their numbers."""
-        return cls(read_heterograph(graph, time).without_reverses(), metapaths)
+    def from_dgl(
+        cls,
+        graph: Any,
+        time: str = "time",
+        *,
+        values: Names | None = None,
+        features: Names | Mapping[str, Names] | None = None,
+        metapaths: Sequence[MetaPathLike] = (),
+    ) -> TemporalGraph:
+        """From a DGL graph whose edge feature `time` holds the times. Nodes and edges keep their numbers.
+
+        `values` names the features of `edata` to learn from, and `features` those of `ndata`, for all types or by type.
+        """
+        return cls(read_heterograph(graph, time, values, features).without_reverses(), metapaths)
+
+    def with_nodes(self, table: TableSource, **columns: Any) -> TemporalGraph:
+        """With the attributes in a table that has a row for each node, also for nodes without events.
+
+        `columns` are the keys of a [[nodes]] table, such as `type="movie", id="movieId", features=["genres"]`.
+        """
+        reading = NodeColumns.of(**columns)
+        self.schema.check_type(reading.type)
+        return TemporalGraph(described(self.events, in_memory(table), reading), self.named_metapaths)
 
     def __repr__(self) -> str:
         return f"TemporalGraph({self.num_nodes:,} nodes, {self.num_events:,} events, {len(self.edges)} relations)"
@@ -155,9 +191,10 @@ class TemporalGraph:
         return times if is_usual.all() or not is_usual.any() else times[is_usual]
 
     def checksum(self) -> str:
-        """Of the nodes' counts and the events, in any order."""
-        sums = [int(edges.hashes().sum()) for edges in self.edges.values()]
-        return hashlib.sha256(repr((self.counts, self.schema.relations, sums)).encode()).hexdigest()[:16]
+        """Of the nodes' counts and attributes, and of the events in any order."""
+        sums = [edges.checksums() for edges in self.edges.values()]
+        facts = self.counts, self.schema.relations, sums, self.attributes.checksum()
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     def adopt_index(self, index: TimeIndex) -> None:
         """Uses an index of this graph that was built elsewhere."""
@@ -205,17 +242,21 @@ class TemporalGraph:
         return self.keeping(timed, renumber=renumber)
 
     def keeping(self, masks: Mapping[Relation, np.ndarray], *, renumber: bool) -> TemporalGraph:
-        """Only the masked edges of some relations. With `renumber`, nodes that thereby lose all their edges go."""
-        ids, edges = self.ids, {r: e.take(masks[r]) if r in masks else e for r, e in self.edges.items()}
+        """Only the masked edges of some relations. With `renumber`, nodes that thereby lose all their edges go,
+        unless they have attributes.
+        """
+        ids, attributes = self.ids, self.attributes
+        edges = {r: e.take(masks[r]) if r in masks else e for r, e in self.edges.items()}
         if renumber:
-            ever, still = self._mentioned(self.edges), self._mentioned(edges)
-            stays = {node_type: still[node_type] | ~ever[node_type] for node_type in self.counts}
+            ever, still = self.mentioned(self.edges), self.mentioned(edges)
+            stays = {kind: still[kind] | ~ever[kind] | attributes.described(kind, n) for kind, n in self.counts.items()}
+            attributes = attributes.filtered(stays)
             new = {node_type: np.cumsum(mask, dtype=np.int32) - 1 for node_type, mask in stays.items()}
             edges = {r: replace(e, src=new[r.src_type][e.src], dst=new[r.dst_type][e.dst]) for r, e in edges.items()}
             ids = {node_type: self.ids[node_type].filter(mask) for node_type, mask in stays.items()}
-        return TemporalGraph(Events(ids, edges, self.clock, self.readings, self.schema.reverses), self.named_metapaths)
+        return TemporalGraph(self.events._replace(ids=ids, edges=edges, attributes=attributes), self.named_metapaths)
 
-    def _mentioned(self, edges: Mapping[Relation, Edges]) -> dict[str, np.ndarray]:
+    def mentioned(self, edges: Mapping[Relation, Edges]) -> dict[str, np.ndarray]:
         masks = {node_type: np.zeros(count, bool) for node_type, count in self.counts.items()}
         for relation, own in edges.items():
             masks[relation.src_type][own.src] = True
@@ -224,7 +265,7 @@ class TemporalGraph:
 
     def to_events(self) -> pd.DataFrame:
         """The event table. A static relation's times are missing."""
-        return Events(self.ids, self.edges, self.clock).to_frame()
+        return self.events.to_frame()
 
 
 def _writable(edges: Edges) -> Edges:

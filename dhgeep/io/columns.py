@@ -18,6 +18,13 @@ FORMAT_OPTIONS = (
 )
 
 
+MOST_VALUES = 32
+
+
+def one_or_many(value: Any) -> list[str]:
+    return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+
 class Columns(BaseModel):
     """By default an event table, whose columns are src_type, src, relation, dst_type, dst and time."""
 
@@ -37,6 +44,9 @@ class Columns(BaseModel):
     )
     dst_separator: str | None = Field(
         default=None, min_length=1, description="what separates several targets in a cell"
+    )
+    values: list[str] = Field(
+        default=[], max_length=MOST_VALUES, description="column of a number on each event, such as a rating or a price"
     )
     where: list[str] = Field(default=[], description="keep only the rows that meet this, such as 'rating >= 4'")
     time_format: str | None = Field(
@@ -65,10 +75,7 @@ class Columns(BaseModel):
         except ValidationError as error:
             raise InputError.from_validation(error, cls) from None
 
-    @field_validator("where", "missing", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
+    _listed = field_validator("values", "where", "missing", mode="before")(one_or_many)
 
     @field_validator("relation_names", mode="before")
     @classmethod
@@ -136,6 +143,12 @@ def places_of(names: Sequence[str], column: Column) -> list[int]:
         if found or not column.isdecimal():
             return found
     return [int(column) - 1] if 1 <= int(column) <= len(names) else []
+
+
+def column_name(names: Sequence[str], column: Column) -> str:
+    """What a value or an attribute is called: as the user wrote it, or for a place as the header has it."""
+    places = places_of(names, column)
+    return (names[places[0]].strip() if is_place(column) and places else "") or str(column)
 
 
 def count_found(names: Sequence[str], expected: Iterable[Column]) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from dhgeep.errors import EmptyError, InputError, listed
-from dhgeep.io.columns import FORMAT_OPTIONS, Columns, Reading, count_found, places_of, plain_name
+from dhgeep.io.columns import FORMAT_OPTIONS, Columns, Reading, column_name, count_found, places_of, plain_name
 from dhgeep.io.formats import Table
 from dhgeep.io.paths import files_of, without_endings
 from dhgeep.io.rows import NAME_ROLES, EventRows, needed_columns
@@ -82,6 +82,7 @@ def settled(reading: Reading, rows: EventRows) -> Reading:
     """With what reading the rows has shown, so that it is not guessed again."""
     names, decided = rows.table.names, dict[str, Any]()
     decided["overridden"] = [role for role in NAME_ROLES if role not in rows.places and places_of(names, role)]
+    decided["values"] = [column_name(names, column) for column in reading.values]
     if rows.clock and rows.clock.pattern in COMPACT:
         decided["time_format"] = rows.clock.pattern
     for role in ("src", "dst", "time") if rows.table.has_header else ():
@@ -121,6 +122,21 @@ class Inputs:
                 groups.append(group := ([], readings))
             group[0].append(file)
         return [(own, reading) for own, readings in groups for reading in readings]
+
+    def fits(self, source: TableSource) -> bool:
+        """Whether it has the columns of any input, or of an event table."""
+        readings = [Reading(), *(reading for own in self.inputs for reading in own if reading.header is not False)]
+        return any(_names_if_fit(source, reading) for reading in readings)
+
+    def has_times(self, source: TableSource, options: Mapping[str, Any]) -> bool:
+        """False if it has just the other columns of an input, and nothing that may be its times by another name."""
+        if "time" in options or self.fits(source):
+            return True
+        for reading in (Reading(), *(reading for own in self.inputs for reading in own)):
+            untimed = reading.model_copy(update={**options, "time": None})
+            if names := _names_if_fit(source, untimed):
+                return any(re.search("time|date", name, re.I) for name in names)
+        return True
 
     def _match(self, source: TableSource, changes: dict[str, Any]) -> Input:
         tiers = self._candidates(changes)
@@ -165,7 +181,7 @@ class Inputs:
 
     def _as_event_table(self, fitting: Sequence[Input], changes: dict[str, Any]) -> Reading:
         like = fitting[0][0] if len(fitting) == 1 and fitting[0][0].header is not False else None
-        kept = {"where", "time_format", "time_zone", "missing", "skip_missing", "quotes"}
+        kept = {"values", "where", "time_format", "time_zone", "missing", "skip_missing", "quotes"}
         inherited = like.model_dump(include=kept) if like else {}
         return Reading.model_validate(inherited | self._types_of(changes.get("relation") or "") | changes)
 

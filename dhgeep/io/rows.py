@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhgeep.errors import InputError, RowError, listed
+from dhgeep.io.amounts import read_amounts
 from dhgeep.io.cells import Coded, as_text, is_text, matches, plain_column, trimmed
 from dhgeep.io.clock import STATIC, Clock
-from dhgeep.io.columns import Column, Columns, Reading, is_place
+from dhgeep.io.columns import Column, Columns, Reading, column_name, is_place, places_of
 from dhgeep.io.conditions import Comparison, compare, parse_condition
 from dhgeep.io.formats import Table
 from dhgeep.io.spelling import ROUNDED, without_point
@@ -40,6 +41,7 @@ class RelationRows(NamedTuple):
     src: Coded
     dst: Coded
     ticks: np.ndarray  # STATIC where the relation has no times
+    values: dict[str, np.ndarray]  # those that it has any of
     file_starts: np.ndarray  # its first row from each of the table's files
 
 
@@ -48,13 +50,15 @@ class Held(NamedTuple):
 
     times: Earlier | None  # None where there are none, or the user has said how the table's are written
     timed_relations: Collection[str]
+    expects_values: bool
 
 
 class EventRows:
     def __init__(self, table: Table, columns: Reading, held: Held | None = None) -> None:
         self.table, self.columns, self.held = table, columns, held
         self.places = {role: place_of(table, column) for role, column in columns.used.items()}
-        distinct = sorted({place_of(table, column) for column in needed_columns(columns)})
+        value_places = self._value_places()
+        distinct = sorted({*(place_of(table, column) for column in needed_columns(columns)), *value_places.values()})
         cells = dict(zip(distinct, table.read(distinct), strict=True))
         self.origin = np.arange(len(cells[distinct[0]]))  # each row's place in the table
         roles = [role for role in self.places if role != "time"]
@@ -68,6 +72,7 @@ class EventRows:
         untimed = np.ones(len(self.origin), bool) if times is None else self._gaps(times)
         kept = ~reduce(operator.and_, gaps.values(), untimed) & ~self._headers(times)
         kept = self._meeting_conditions(cells, kept, gaps)
+        amounts = {name: cells[place] for name, place in value_places.items()}
         del cells
         self.relation, self.relations = self._number_relations(kept)
         if times is not None:  # a relation with no times at all is static; one with some must have them all
@@ -77,12 +82,27 @@ class EventRows:
         kept &= ~self._incomplete({place: gap & kept for place, gap in gaps.items()})
 
         self.ticks, self.clock = self._read_times(times, kept & ~untimed)
+        self.values = {name: self._read_values(amounts[name], place, kept) for name, place in value_places.items()}
         if not kept.all():
             self._take(np.flatnonzero(kept))
         for role, separator in columns.separators.items():
             self._split(role, separator)
         for role in floats if columns.spelling == "exact" else ("src", "dst"):
             self._check_digits(role)
+
+    def _value_places(self) -> dict[str, int]:
+        """A later table may lack some."""
+        names, wanted = self.table.names, self.columns.values
+        found = [column for column in wanted if self.held is None or places_of(names, column)]
+        if self.held and self.held.expects_values and (absent := [column for column in wanted if column not in found]):
+            log.warning("%s has no column %s: its events go without", self.table.label, listed(map(repr, absent)))
+        return {column_name(names, column): place_of(self.table, column) for column in found}
+
+    def _read_values(self, column: pa.ChunkedArray, place: int, kept: np.ndarray) -> np.ndarray:
+        values, rows = np.full(len(kept), np.nan), np.flatnonzero(kept)
+        with self._locating(place, rows):
+            values[rows] = read_amounts(column.filter(kept), self.columns.missing)
+        return values
 
     def _coded(self, role: str, column: pa.ChunkedArray) -> Coded:
         if pa.types.is_nested(column.type):
@@ -234,6 +254,7 @@ class EventRows:
     def _take(self, rows: np.ndarray) -> None:
         self.origin, self.relation, self.ticks = self.origin[rows], self.relation[rows], self.ticks[rows]
         self.parts = {role: self.parts[role].take(rows) for role in ("src", "dst")}
+        self.values = {name: own[rows] for name, own in self.values.items()}
 
     def _split(self, role: str, separator: str) -> None:
         """One row for each id in a cell such as `Drama|Comedy`."""
@@ -263,7 +284,9 @@ class EventRows:
                 continue
             src, dst = self.parts["src"].take(rows), self.parts["dst"].take(rows)
             starts = rows.searchsorted(self.origin.searchsorted(self.table.starts))
-            yield RelationRows((src_type, self._renamed(name, rows), dst_type), src, dst, self.ticks[rows], starts)
+            values = {value: own[rows] for value, own in self.values.items() if not np.isnan(own[rows]).all()}
+            names = src_type, self._renamed(name, rows), dst_type
+            yield RelationRows(names, src, dst, self.ticks[rows], values, starts)
 
     def _renamed(self, code: str, rows: np.ndarray) -> str:
         named = self.columns.relation_names

@@ -68,15 +68,22 @@ class IdIndex:
         return pd.Index(self.ids.to_numpy(zero_copy_only=False), dtype=object)
 
     @cached_property
-    def _keys(self) -> pa.Array:
-        return _key(self.ids, self.spelling)
+    def _respelled(self) -> pd.Series:
+        """The places of the ids that are not their own keys, by key."""
+        keys = _key(self.ids, self.spelling)
+        places = np.flatnonzero(pc.not_equal(keys, self.ids))
+        found = pd.Series(places, pd.Index(keys.take(places).to_numpy(zero_copy_only=False), dtype=object))
+        return found[~found.index.duplicated()]
 
     def find(self, text: Sequence[str]) -> np.ndarray:
         """-1 for one that is not there in any spelling that counts as the same."""
         found = self._exact.get_indexer(pd.Index(text, dtype=object))
         if len(lost := np.flatnonzero(found < 0)):
             keys = _key(pa.array([text[i] for i in lost.tolist()], TEXT), self.spelling)
-            found[lost] = places_among(self._keys, keys)
+            asked = pd.Index(keys.to_numpy(zero_copy_only=False), dtype=object)
+            plain, other = self._exact.get_indexer(asked), self._respelled.index.get_indexer(asked)
+            found[lost] = plain
+            found[lost[(plain < 0) & (other >= 0)]] = self._respelled.to_numpy()[other[(plain < 0) & (other >= 0)]]
         return found
 
 
@@ -133,6 +140,20 @@ def unify_ids(
     if spelling != "exact" and (held or len(twins)):
         kept = pa.concat_arrays([kept[:held], _spelled_like(kept[:held], kept[held:])])
     return kept, (np.cumsum(is_kept, dtype=np.int32) - 1)[firsts]
+
+
+def add_ids(ids: dict[str, pa.Array], node_type: str, more: pa.Array, spelling: Spelling | None) -> np.ndarray:
+    """Appends those of the distinct `more` that are new, and returns the number of each."""
+    held = ids.setdefault(node_type, more[:0])
+    found = places_among(held, more)
+    if (is_new := found < 0).any():
+        found[is_new] = len(held) + np.arange(is_new.sum())
+        spelled = pa.concat_arrays([held, more.filter(is_new)])
+        ids[node_type], nodes = unify_ids(
+            node_type, spelled, lambda: [np.arange(len(held)), found], 2, spelling, len(held)
+        )
+        found = nodes[found]
+    return found.astype(np.int32)
 
 
 def _looks_respelled(closer: np.ndarray, loose: np.ndarray, files: Sequence[np.ndarray], remedy: Spelling) -> bool:

@@ -1,7 +1,7 @@
 """How one look-ahead's network comes about: examples in three slices of time, trials, and a last pass over all."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,18 @@ from dhgeep.graph.split import cut_at_share
 from dhgeep.io.clock import LIMIT
 from dhgeep.links.examples import Examples, batch_of, in_full, samples
 from dhgeep.links.forecaster import Blend, Head
+from dhgeep.links.gatherer import Gatherer, Outfit
 from dhgeep.links.judge import Judge
 from dhgeep.links.network import Compression, Network, Size
 from dhgeep.links.plan import LookAhead, Plan
 from dhgeep.links.questions import Origin, Questions, at_origin, at_own_times, choose_origins
+from dhgeep.links.sequences import Stages
 from dhgeep.links.training import Learner, Recipe, Trial
-from dhgeep.ops.evidence import Evidence
 
 VALIDATION, HELD_OUT = 0.8, 0.9  # where these slices start, as shares of the targets' events
 MOST_JUDGED = 2000
 RACE = 120  # steps
+ON_TRIAL = ("succession", "vectors")  # values and attributes are there because the user named them
 SMALL = Size(members=4, hidden=16, layers=1, token=16)
 LARGE = Size(members=1, hidden=32, layers=2, token=32)
 RECIPES: dict[LookAhead, Recipe] = {
@@ -74,31 +76,33 @@ class Course:
         self,
         look_ahead: LookAhead,
         plan: Plan,
-        evidence: Evidence,
+        gatherer: Gatherer,
+        stages: Stages | None,
         acts: Questions,
         seed: int,
         on_progress: Callable[[float], None],
     ) -> None:
-        self.look_ahead, self.plan, self.evidence, self.acts, self.seed = look_ahead, plan, evidence, acts, seed
-        self.recipe, self.rng = RECIPES[look_ahead], np.random.default_rng(seed)
-        self.compression = Compression(plan.width).to(evidence.device)
+        self.look_ahead, self.plan, self.gatherer, self.stages = look_ahead, plan, gatherer, stages
+        self.acts, self.seed, self.recipe, self.rng = acts, seed, RECIPES[look_ahead], np.random.default_rng(seed)
+        self.compression = Compression(plan.width).to(gatherer.device)
         self.on_progress, self.steps = on_progress, 0
 
     def run(self, slices: Slices) -> Head:
-        recipe, limits = self.recipe, self.evidence.limits
+        recipe = self.recipe
         early = self._examples(-LIMIT, slices.validation, recipe.questions)
         valid = self._examples(slices.validation, slices.held_out, MOST_JUDGED, is_judged=True) if early else []
-        network, blend, figures = self._untrained(recipe.sizes[0], early), Blend(), {}
+        learner, blend, figures = self._choose_evidence(early, valid), Blend(), {}
+        network, outfit = learner.network, self.gatherer.outfit
         if valid:
-            network, steps, _ = self._best_trial(early, valid)
+            network, steps, _ = self._best_trial(learner, early, valid)
             blend = Judge(valid, network).choose_blend()
-            if held_out := self._examples(slices.held_out, slices.end, MOST_JUDGED, limits.pool, is_judged=True):
+            if held_out := self._examples(slices.held_out, slices.end, MOST_JUDGED, outfit.pool, is_judged=True):
                 figures = Judge(held_out, network).figures(blend)
             del held_out
             if blend.network_weight:
                 trainer = Learner(copy.deepcopy(network).requires_grad_(True), recipe, self.seed)
                 network = trainer.anneal(self._with_the_latest(early, slices), steps, self._count_step)
-        return Head(self.evidence.timeline.half_lives, limits, self.compression, network.finished(), blend, figures)
+        return Head(self.gatherer.timeline.half_lives, outfit, self.compression, network.finished(), blend, figures)
 
     def _count_step(self) -> None:
         self.steps += 1
@@ -109,7 +113,7 @@ class Course:
         if self.look_ahead == "next":
             return at_own_times(self.acts, start, end, most, self.rng)
         origins = choose_origins(self.acts.times, end) if start == -LIMIT else [Origin(start, end)]
-        timeline = self.evidence.timeline
+        timeline = self.gatherer.timeline
         return Questions.joined(
             [at_origin(timeline, self.acts, own, most // len(origins), self.rng) for own in origins]
         )
@@ -119,10 +123,21 @@ class Course:
     ) -> list[Examples]:
         questions, batches, at_once = self._questions(start, end, most), [], self.recipe.batch
         at_once = at_once if is_judged else int(np.clip(len(questions.sources) // 8, 16, at_once))
-        for sample in samples(self.evidence, self.plan, questions, at_once, width or self.recipe.width, self.rng):
-            batches.append(batch_of(sample, self.plan, self.compression, is_judged))
-            self._count_step()
-        return batches
+        for own in self._by_stage(questions):
+            for sample in samples(self.gatherer, own, at_once, width or self.recipe.width, self.rng):
+                batches.append(batch_of(sample, self.plan, self.compression, is_judged))
+                self._count_step()
+        return [batches[i] for i in self.rng.permutation(len(batches))] if self.stages else batches
+
+    def _by_stage(self, questions: Questions) -> Iterator[Questions]:
+        """While each part is gathered, the vectors are those that know nothing of its answers."""
+        if self.stages is None:
+            yield questions
+            return
+        numbers = np.searchsorted(self.stages.starts, questions.times, "right") - 1
+        for number in np.unique(numbers):
+            self.gatherer.use(self.stages.vectors[number])
+            yield questions.take(numbers == number)
 
     def _with_the_latest(self, early: list[Examples], slices: Slices) -> list[Examples]:
         """Examples up to the end. Those for a period are drawn anew, since their futures were cut short."""
@@ -132,19 +147,51 @@ class Course:
         later = self._examples(slices.validation, slices.end, self.recipe.questions // 2)
         return later + early[: 2 * len(later)]
 
-    def _untrained(self, size: Size, examples: Sequence[Examples]) -> Network:
-        plan = self.plan
+    def _learner(self, size: Size, outfit: Outfit, examples: Sequence[Examples]) -> Learner:
+        plan, widths = self.plan, outfit.total_widths(self.plan, self.gatherer.context.encodings)
         with seeded(self.seed):
-            network = Network(size, plan.width, len(plan.steps), len(plan.targets)).to(self.evidence.device)
+            network = Network(size, widths, len(plan.steps), len(plan.targets)).to(self.gatherer.device)
         if seen := [(in_full(batch.features), batch.sample_weight > 0) for batch in examples[:16]]:
             columns = [(own.pairs[is_real], own.sources, own.tokens) for own, is_real in seen]
             network.adapt(*map(torch.cat, zip(*columns, strict=True)))
-        return network
+        return Learner(network, self.recipe, self.seed)
 
-    def _best_trial(self, early: Sequence[Examples], valid: Sequence[Examples]) -> Trial:
-        """The sizes race for a while, and one goes on: a larger only if it is clearly ahead."""
-        learners = [Learner(self._untrained(size, early), self.recipe, self.seed) for size in self.recipe.sizes]
-        trials, best = [learner.train(early, valid, RACE, self._count_step) for learner in learners], 0
-        for number, trial in enumerate(trials):
-            best = number if trial.beats(trials[best]) else best
-        return learners[best].train(early, valid, self.recipe.most_steps, self._count_step)
+    def _choose_evidence(self, early: list[Examples], valid: list[Examples]) -> Learner:
+        """Races networks with and without the kinds that are on trial, each of which must be ahead to be added.
+
+        From then on, the examples and the gatherer have just the winner's.
+        """
+        gatherer, size = self.gatherer, self.recipe.sizes[0]
+        everything, encodings = gatherer.outfit, gatherer.context.encodings
+
+        def raced(left_out: set[str]) -> Learner:
+            columns = everything.columns(self.plan, encodings, left_out)
+            own, judged = ([batch.with_columns(columns) for batch in part] for part in (early[:RACE], valid))
+            learner = self._learner(size, everything.without(left_out), own)
+            if valid:
+                learner.train(own, judged, RACE, self._count_step)
+            return learner
+
+        left_out = {*ON_TRIAL} & {*everything.kinds}
+        best = raced(left_out)
+        for kind in (kind for kind in ON_TRIAL if kind in everything.kinds and valid):
+            if (rival := raced(left_out - {kind})).leads(best, standard_errors=1):
+                best, left_out = rival, left_out - {kind}
+        if left_out:
+            columns = everything.columns(self.plan, encodings, left_out)
+            for part in (early, valid):
+                for number, batch in enumerate(part):
+                    part[number] = batch.with_columns(columns)
+            self.gatherer = Gatherer(
+                gatherer.context, self.plan, gatherer.targets, everything.without(left_out), gatherer.before
+            )
+            self.stages = None if "vectors" in left_out else self.stages
+        return best
+
+    def _best_trial(self, best: Learner, early: Sequence[Examples], valid: Sequence[Examples]) -> Trial:
+        """Larger sizes race it for as long, and one goes on: a larger only if it is clearly ahead."""
+        for size in self.recipe.sizes[1:]:
+            rival = self._learner(size, self.gatherer.outfit, early)
+            rival.train(early, valid, RACE, self._count_step)
+            best = rival if rival.leads(best) else best
+        return best.train(early, valid, self.recipe.most_steps, self._count_step)

@@ -9,15 +9,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from dhgeep._runtime.devices import CPU
 from dhgeep.graph.schema import MetaPath, flipped
 from dhgeep.graph.sparse import spans
 from dhgeep.io.clock import STATIC
 from dhgeep.links.examples import samples
+from dhgeep.links.gatherer import Gatherer, Outfit
 from dhgeep.links.network import sensitivities
 from dhgeep.links.plan import LIMITS, Plan
 from dhgeep.links.questions import MOST_FOLLOWED, Questions, answers, at_origin, choose_origins
-from dhgeep.ops.evidence import CHANCES, CHANNELS, COUNTS, Evidence, compress_, pair_fields
+from dhgeep.ops.evidence import CHANCES, CHANNELS, COUNTS, compress_, pair_fields
 from dhgeep.ops.timeline import FAST, MEDIUM, UNDECAYED, Timeline
+from dhgeep.signals.context import Context, Encodings
 
 SOURCES = 2500
 WIDTH = 48  # candidates kept of a pool
@@ -48,11 +51,10 @@ def choose_paths(
     tried = [path for path in dict.fromkeys([*offered[: TRIED // 2], *found]) if path not in plan.patterns(target)]
 
     wider = replace(plan, metapaths={target: tuple(tried[:TRIED])})
-    evidence = Evidence(
-        timeline, [wider.patterns(target)], LIMITS["period"].model_copy(update={"ties": 0, "side_budget": BUDGET})
-    )
+    outfit = Outfit(LIMITS["period"].model_copy(update={"ties": 0, "side_budget": BUDGET}))
+    gatherer = Gatherer(Context(timeline, Encodings(), CPU), wider, [target], outfit, end)
     scales, columns = sensitivities(pair_fields(wider.width)), []
-    for sample in samples(evidence, wider, questions, 128, WIDTH, rng):
+    for sample in samples(gatherer, questions, 128, WIDTH, rng):
         groups = compress_(sample.pools.pairs, scales).unflatten(2, (-1, CHANNELS))
         popularity = groups[:, :, wider.width, None, : len(CHANNELS_TRIED)]
         groups = torch.cat([popularity, groups[:, :, : wider.width, CHANNELS_TRIED]], dim=2)

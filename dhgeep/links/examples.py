@@ -1,6 +1,6 @@
 """What a network learns from: pools as they stood at past times, and the links that followed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from dhgeep.links.gatherer import Gatherer
 from dhgeep.links.network import Compression, Features
 from dhgeep.links.plan import TARGET_PATH, Plan
 from dhgeep.links.priors import log_priors
 from dhgeep.links.questions import MOST_FOLLOWED, Questions, answers
-from dhgeep.ops.evidence import Evidence, Pools, pair_fields
+from dhgeep.ops.evidence import Pools, pair_fields
 from dhgeep.ops.timeline import MEDIUM, UNDECAYED
 
 
@@ -23,6 +24,12 @@ class Examples(NamedTuple):
     is_new: Tensor  # [queries, width]: not a past partner
     links: Tensor  # [queries]: all that followed, also outside the pool
     priors: Tensor | None  # [queries, width, priors], where the batch is for judging
+
+    def with_columns(self, columns: Sequence[Tensor]) -> "Examples":
+        """Just some of the features of pairs, of sources and of tokens."""
+        names = ("pairs", "sources", "tokens")
+        kept = {name: getattr(self.features, name)[..., own] for name, own in zip(names, columns, strict=True)}
+        return self._replace(features=self.features._replace(**kept))
 
 
 def in_full(features: Features) -> Features:
@@ -40,22 +47,23 @@ class Sample(NamedTuple):
 
 
 def samples(
-    evidence: Evidence, plan: Plan, questions: Questions, at_once: int, width: int, rng: np.random.Generator
+    gatherer: Gatherer, questions: Questions, at_once: int, width: int, rng: np.random.Generator
 ) -> Iterator[Sample]:
     """Of the questions that have an answer, in a random order."""
-    nodes, device = evidence.timeline.graph.num_nodes, evidence.device
+    nodes, device = gatherer.timeline.graph.num_nodes, gatherer.device
     order = rng.permutation(len(questions.sources))
     for rows in np.array_split(order, -(-len(order) // at_once)) if len(order) else ():
         own = questions.take(rows)
-        places, partners = answers(evidence.timeline, plan.targets, own, MOST_FOLLOWED)
+        places, partners = answers(gatherer.timeline, gatherer.targets, own, MOST_FOLLOWED)
         answered, places, links = np.unique(places, return_inverse=True, return_counts=True)
         if len(answered):
             queries = own.take(answered).queries(device)
-            pools = evidence(queries)
+            pools = gatherer.pools(queries)
             linked = is_listed(torch.from_numpy(places * nodes + partners).to(device), pools.candidates, nodes)
             kept, sample_weight = _subsample(pools, linked, width, rng)
             linked, counts = linked.gather(1, kept) & (sample_weight > 0), torch.from_numpy(links).to(sample_weight)
-            yield Sample(_narrowed(pools, kept), queries.targets, sample_weight, linked, counts)
+            pools = gatherer.completed(queries, _narrowed(pools, kept))
+            yield Sample(pools, queries.targets, sample_weight, linked, counts)
 
 
 def is_listed(keys: Tensor, columns: Tensor, width: int) -> Tensor:
@@ -83,8 +91,9 @@ def _subsample(pools: Pools, linked: Tensor, width: int, rng: np.random.Generato
     real = pools.candidates >= 0
     is_chance = pools.pairs.new_tensor([field == "path chance" for field in pair_fields(pools.mass.shape[2])])
     promise = [pools.pairs @ is_chance, pools.popularity[..., MEDIUM]]
-    reached, popular = (part / part.sum(1, keepdim=True).clamp(min=1e-30) for part in promise)
-    rival = (reached + 0.3 * popular + 0.3 / real.shape[1]).sqrt() * real
+    promise.append(pools.more_pairs.sum(2).square())
+    reached, popular, succeeding = (part / part.sum(1, keepdim=True).clamp(min=1e-30) for part in promise)
+    rival = (reached + succeeding + 0.3 * popular + 0.3 / real.shape[1]).sqrt() * real
     # True links are all kept, unless they are so many that they would crowd out the rivals.
     links = linked.sum(1, keepdim=True)
     link_weight = torch.where(links <= width // 3, 1e6, rival.sum(1, keepdim=True) / links)
@@ -102,8 +111,10 @@ def _narrowed(pools: Pools, places: Tensor) -> Pools:
     renumbered = pools.token_keys.new_full((queries, width + 1), -1)  # the last column is for no token
     numbers = torch.arange(places.shape[1], dtype=torch.int32, device=device).expand_as(places)
     renumbered.scatter_reduce_(1, places, numbers, "amin", include_self=False)
-    old, arcs = pools.token_keys.unbind(2)
-    keys = torch.stack([renumbered.gather(1, old.long() % (width + 1)), arcs], dim=2)
+    old, *others = pools.token_keys.unbind(2)
+    keys = torch.stack([renumbered.gather(1, old.long() % (width + 1)), *others], dim=2)
     flat = (places + width * torch.arange(queries, device=device)[:, None]).flatten()
-    pairs = pools.pairs.flatten(0, 1).index_select(0, flat).view(*places.shape, -1)
-    return Pools(pools.candidates.gather(1, places), pairs, pools.sources, pools.tokens, keys)
+    pairs, more = (
+        own.flatten(0, 1).index_select(0, flat).unflatten(0, places.shape) for own in (pools.pairs, pools.more_pairs)
+    )
+    return pools._replace(candidates=pools.candidates.gather(1, places), pairs=pairs, token_keys=keys, more_pairs=more)

@@ -1,4 +1,4 @@
-"""The past paths behind a score, and what the score would be without each."""
+"""The past paths behind a score, and what the score would be without each, or without a kind of evidence."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -32,7 +32,7 @@ def explain(forecast: ForecasterScorer, recorded: TemporalGraph, source: int, ca
     ranker, timeline, now = forecast.ranker, forecast.ranker.timeline, forecast.now
     query, end = forecast.queries(np.array([source])), candidate + forecast.dst_rows.start
     pooled, _, shift = ranker.pooled(query)
-    pools = ranker.evidence(query, pooled.new_tensor([[end]]))
+    pools = ranker.gatherer.pools(query, given := pooled.new_tensor([[end]]))
     masses: dict[Walk, dict[int, np.ndarray]] = defaultdict(dict)  # what each adds to the patterns that it fits
     for number, pattern in enumerate(ranker.plan.patterns(forecast.target)):
         if pools.mass[0, 0, number].any():
@@ -50,10 +50,13 @@ def explain(forecast: ForecasterScorer, recorded: TemporalGraph, source: int, ca
         if len(walk) == 1:
             _take_from_tie(timeline, pools, row, int(query.sources), walk[0], now)
     logits, rest = ranker.logits(query.take(copies), pools)
-    score, *without = (logits + shift)[:, 0].double().exp().clamp(max=1).tolist()
+    kinds = ranker.head.outfit.kinds
+    muted = [ranker.logits(query, ranker.gatherer.pools(query, given), kind)[0] for kind in kinds]
+    score, *without = (torch.cat([logits, *muted]) + shift)[:, 0].double().exp().clamp(max=1).tolist()
     if (pooled == end).any():  # what it loses, the rest of the pool gains
         in_pool = float(torch.sigmoid(-rest[0]))
         without = [share * in_pool / max(in_pool - score + share, 1e-30) for share in without]
+    without, without_kinds = without[: len(walks)], dict(zip(kinds, without[len(walks) :], strict=True))
 
     # Every meta-path shows its strongest walk before any shows a second.
     falls = pd.DataFrame({"metapath": [timeline.arcs[list(walk)].tobytes() for walk in walks], "without": without})
@@ -64,7 +67,7 @@ def explain(forecast: ForecasterScorer, recorded: TemporalGraph, source: int, ca
         for place in falls.index[falls.index.isin(shown)]
     ]
     explanation = pd.DataFrame(rows, columns=COLUMNS)
-    explanation.attrs["score"] = score
+    explanation.attrs["score"], explanation.attrs["without"] = score, without_kinds
     return explanation
 
 

@@ -1,7 +1,8 @@
 """Fits one forecaster for all targets: its meta-paths, and then a network for each look-ahead."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -14,14 +15,22 @@ from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.links.course import Course, Slices
 from dhgeep.links.discovery import CHOSEN, choose_paths
+from dhgeep.links.expectation import Expectation, fit_expectation
 from dhgeep.links.forecaster import Forecaster, Head
+from dhgeep.links.gatherer import KINDS, Gatherer, Outfit
 from dhgeep.links.plan import LOOK_AHEADS, WORDS, LookAhead, Plan, choose_half_lives, forecast_obstacle, limits_for
-from dhgeep.links.questions import MOST_ACTS, acts_of, source_gaps, traced_back
-from dhgeep.ops.evidence import Evidence
+from dhgeep.links.questions import MOST_ACTS, acts_of, are_repeats, source_gaps, traced_back
+from dhgeep.links.sequences import Stages, train_vectors
 from dhgeep.ops.timeline import Timeline
+from dhgeep.signals.context import Context, Encodings
+from dhgeep.signals.shelf import Quotas
 
 MOST_TRACED = 4  # sources of an act that they reach by static steps
 MOST_SEARCHED = 12  # targets; more have no meta-paths sought for each
+# Vectors are not tried on fewer events, nor where more links are repeats, unless there are attributes to learn from.
+FEWEST_SEQUENCED, MOST_REPEATED = 5000, 0.5
+BY_ATTRIBUTES = Quotas(unseen=16, rare=16, known=16, shelf=1 << 15)
+BY_VECTORS = Quotas(unseen=8, rare=8, known=32, shelf=1 << 15)
 
 
 def fit_forecaster(
@@ -33,37 +42,55 @@ def fit_forecaster(
     observe: Observer = lambda progress: None,
     look_aheads: Sequence[LookAhead] = LOOK_AHEADS,
     valid_from: int | None = None,
+    kinds: Collection[str] = KINDS,
 ) -> Forecaster:
     """`offered` are meta-paths to try beside those that are found. No look-ahead's head depends on the others.
 
-    With `valid_from`, the events from then on are the validation slice, and none are held out.
+    With `valid_from`, the events from then on are the validation slice, and none are held out. Leaving out
+    some `kinds` of evidence shows what they add.
     """
     if obstacle := forecast_obstacle(graph, *targets):
         raise InputError(obstacle)
-    fit = _Fit(graph, targets, derive_seed(seed, "forecaster"), observe, valid_from)
+    fit = _Fit(graph, targets, derive_seed(seed, "forecaster"), device, observe, valid_from, kinds)
     with reusing_buffers():
         plan = fit.plan(offered)
-        return Forecaster(plan, {look_ahead: fit.head(plan, look_ahead, device) for look_ahead in look_aheads})
+        stages, expectation = fit.vectors(plan), fit.expectation(plan)
+        heads = {look_ahead: fit.head(plan, look_ahead, stages) for look_ahead in look_aheads}
+    is_used = any("vectors" in head.outfit.kinds for head in heads.values())
+    return Forecaster(plan, heads, fit.encodings, stages.vectors[-1] if stages and is_used else None, expectation)
 
 
 class _Fit:
     def __init__(
-        self, graph: TemporalGraph, targets: Sequence[MetaPath], seed: int, observe: Observer, valid_from: int | None
+        self,
+        graph: TemporalGraph,
+        targets: Sequence[MetaPath],
+        seed: int,
+        device: torch.device,
+        observe: Observer,
+        valid_from: int | None,
+        kinds: Collection[str],
     ) -> None:
         self.graph, self.targets, self.seed, self.observe = graph, targets, seed, observe
+        self.device, self.kinds, self.encodings = device, kinds, Encodings.fit(graph, seed)
         acts, gaps = acts_of(graph, targets, most=MOST_ACTS), source_gaps(graph, targets)
         self.half_lives = {name: choose_half_lives(graph.usual(acts.times), gaps, name) for name in LOOK_AHEADS}
         self.slices = (
             Slices.of(acts.times, graph.end) if valid_from is None else Slices(valid_from, graph.end, graph.end)
         )
-        self._timeline: Timeline | None = None
-        self.acts = traced_back(self.timeline("period"), targets, acts, most=MOST_TRACED)
+        self._context: Context | None = None
+        timeline = self.context("period").timeline
+        self.acts = traced_back(timeline, targets, acts, most=MOST_TRACED)
+        self.are_repeats = are_repeats(timeline, targets, self.acts, np.random.default_rng(seed))
 
-    def timeline(self, look_ahead: LookAhead) -> Timeline:
-        if self._timeline is None or self._timeline.half_lives != self.half_lives[look_ahead]:
-            self._timeline = None  # first, so that two never coexist
-            self._timeline = Timeline(self.graph, self.half_lives[look_ahead])
-        return self._timeline
+    def context(self, look_ahead: LookAhead) -> Context:
+        if self._context is None or self._context.timeline.half_lives != self.half_lives[look_ahead]:
+            self._context = None  # first, so that two timelines never coexist
+            self._context = Context(Timeline(self.graph, self.half_lives[look_ahead]), self.encodings, self.device)
+        return self._context
+
+    def _reporting(self, stage: str) -> Callable[[float], None]:
+        return lambda done: self.observe(Progress(stage, done, None))
 
     def plan(self, offered: Sequence[MetaPath]) -> Plan:
         is_searched = len(self.targets) <= MOST_SEARCHED
@@ -83,13 +110,36 @@ class _Fit:
         acts = self.acts.take(self.acts.targets == number)
         rng = np.random.default_rng(derive_seed(self.seed, self.graph.schema.spell(self.targets[number])))
         alone = acts._replace(targets=np.zeros_like(acts.targets))
-        return choose_paths(self.timeline("period"), plan, alone, self.slices.held_out, offered, rng)
+        return choose_paths(self.context("period").timeline, plan, alone, self.slices.held_out, offered, rng)
 
-    def head(self, plan: Plan, look_ahead: LookAhead, device: torch.device) -> Head:
-        def on_progress(done: float) -> None:
-            self.observe(Progress(f"forecaster, {WORDS[look_ahead]}", done, None))
+    def vectors(self, plan: Plan) -> Stages | None:
+        is_promising = len(self.acts.times) >= FEWEST_SEQUENCED and self.are_repeats.mean() <= MOST_REPEATED
+        if "vectors" not in self.kinds or not (is_promising or self.encodings.encoders):
+            return None
+        seed, report = derive_seed(self.seed, "vectors"), self._reporting("learned vectors")
+        return train_vectors(self.context("period"), plan, self.acts, self.slices, seed, report)
 
-        limits = limits_for(self.graph.schema, self.targets, look_ahead)
-        evidence = Evidence(self.timeline(look_ahead), list(map(plan.patterns, self.targets)), limits, device)
-        course = Course(look_ahead, plan, evidence, self.acts, derive_seed(self.seed, look_ahead), on_progress)
-        return course.run(self.slices)
+    def expectation(self, plan: Plan) -> Expectation | None:
+        return fit_expectation(self.context("period"), plan, derive_seed(self.seed, "values"))
+
+    def _outfit(self, look_ahead: LookAhead, has_vectors: bool) -> Outfit:
+        """All the evidence that the data offers."""
+        is_direct, encodings = [len(target) == 1 for target in self.targets], self.encodings
+        repeat_share = self.are_repeats.groupby(level=0).mean().max() if all(is_direct) and len(self.are_repeats) else 1
+        offered = any(is_direct), encodings.scales, encodings.encoders, has_vectors
+        return Outfit(
+            limits=limits_for(self.graph.schema, self.targets, look_ahead, repeat_share),
+            kinds=tuple(kind for kind in compress(KINDS, offered) if kind in self.kinds),
+            by_attributes=BY_ATTRIBUTES,
+            by_vectors=BY_VECTORS if encodings.encoders else BY_VECTORS._replace(unseen=0, rare=0),
+        )
+
+    def head(self, plan: Plan, look_ahead: LookAhead, stages: Stages | None) -> Head:
+        outfit, report = (
+            self._outfit(look_ahead, stages is not None),
+            self._reporting(f"forecaster, {WORDS[look_ahead]}"),
+        )
+        gatherer = Gatherer(self.context(look_ahead), plan, self.targets, outfit, self.slices.validation)
+        return Course(look_ahead, plan, gatherer, stages, self.acts, derive_seed(self.seed, look_ahead), report).run(
+            self.slices
+        )

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from dhgeep.links.expectation import Expectation
+from dhgeep.links.gatherer import Outfit
 from dhgeep.links.network import Compression, Network
 from dhgeep.links.plan import LookAhead, Plan
 from dhgeep.links.priors import DEFAULT_PRIOR, Prior
-from dhgeep.ops.evidence import Limits
+from dhgeep.signals.context import Encodings
+from dhgeep.signals.vectors import Vectors
 
 
 class Blend(NamedTuple):
@@ -23,7 +26,7 @@ class Head:
     """The part that is particular to one look-ahead."""
 
     half_lives: tuple[float, ...]  # in ticks, longest first
-    limits: Limits
+    outfit: Outfit
     compression: Compression
     network: Network
     blend: Blend
@@ -34,6 +37,9 @@ class Head:
 class Forecaster:
     plan: Plan
     heads: Mapping[LookAhead, Head]
+    encodings: Encodings
+    vectors: Vectors | None  # where a head uses them
+    expectation: Expectation | None  # where a target has values
 
     def rescaled(self, factor: int) -> "Forecaster":
         """For ticks that are finer by a factor."""
@@ -41,4 +47,4 @@ class Forecaster:
             name: replace(head, half_lives=tuple(factor * own for own in head.half_lives))
             for name, head in self.heads.items()
         }
-        return Forecaster(self.plan, heads)
+        return replace(self, heads=heads)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import linear
 
 from dhgeep.ops.evidence import SOURCE_FIELDS, TOKEN_FIELDS, Pools, compress_, pair_fields
+from dhgeep.ops.tiles import tiled
+from dhgeep.signals.signal import Widths
 
 # A figure well below the inverse of its sensitivity counts as none: a tenth of an event, or one walk in a thousand.
 SENSITIVITY = {
@@ -18,9 +20,6 @@ SENSITIVITY = {
 }
 REST_HIDDEN = 16
 _RIDGE = 0.5
-# A matrix product rounds in other ways when it is small or ends in a part of a tile. Padding to this many rows keeps
-# a source's scores the same whoever else is asked for.
-TILE = 64
 
 
 def sensitivities(fields: Sequence[str]) -> Tensor:
@@ -45,6 +44,16 @@ class Features(NamedTuple):
     token_pairs: Tensor  # [tokens]: query * width + place
 
 
+def counted_widths(paths: int) -> Widths:
+    """Those of the evidence that is always used."""
+    return Widths(len(pair_fields(paths)), len(SOURCE_FIELDS), len(TOKEN_FIELDS))
+
+
+def joined(first: Tensor, *others: Tensor) -> Tensor:
+    """Along the last axis, without a copy where there is nothing to add."""
+    return torch.cat([first, *others], -1) if any(own.shape[-1] for own in others) else first
+
+
 class Compression(nn.Module):
     """From raw evidence to features, by log(1 + sensitivity * figure)."""
 
@@ -59,14 +68,15 @@ class Compression(nn.Module):
 
     def forward(self, pools: Pools, targets: Tensor, steps: Tensor) -> Features:
         """Overwrites the pools. `steps` has the network's row for each arc of the graph."""
-        places, arcs = pools.token_keys.flatten(0, 1).unbind(1)
+        places, arcs, _ = pools.token_keys.flatten(0, 1).unbind(1)
         real = (places >= 0).nonzero()[:, 0]
         queries = real // max(1, pools.tokens.shape[1])
+        tokens, more_tokens = (own.flatten(0, 1).index_select(0, real) for own in (pools.tokens, pools.more_tokens))
         return Features(
-            pairs=compress_(pools.pairs, self.pair),
-            sources=compress_(pools.sources[:, 0], self.source),
+            pairs=joined(compress_(pools.pairs, self.pair), pools.more_pairs),
+            sources=joined(compress_(pools.sources, self.source), pools.more_sources)[:, 0],
             targets=targets,
-            tokens=compress_(pools.tokens.flatten(0, 1).index_select(0, real), self.token),
+            tokens=joined(compress_(tokens, self.token), more_tokens),
             token_steps=steps[arcs[real]],
             token_pairs=queries * pools.pairs.shape[1] + places[real],
         )
@@ -97,21 +107,16 @@ class WhitenedLinear(nn.Linear):
         return linear(inputs, *self._plain())
 
 
-def _tiled(rows: Tensor) -> Tensor:
-    spare = -len(rows) % TILE
-    return pad(rows, (0, 0) * (rows.dim() - 1) + (0, spare)) if spare else rows
-
-
 class Network(nn.Module):
     """One for all targets. The last row of each table is for a relation or a target that training did not have."""
 
-    def __init__(self, size: Size, paths: int, steps: int, targets: int) -> None:
+    def __init__(self, size: Size, widths: Widths, steps: int, targets: int) -> None:
         super().__init__()
-        self.size, units = size, size.members * size.hidden
-        self.pair = WhitenedLinear(len(pair_fields(paths)), units)
-        self.source = WhitenedLinear(len(SOURCE_FIELDS), units + REST_HIDDEN)
+        self.size, self.widths, units = size, widths, size.members * size.hidden
+        self.pair = WhitenedLinear(widths.pair, units)
+        self.source = WhitenedLinear(widths.source, units + REST_HIDDEN)
         self.target = nn.Parameter(torch.zeros(targets + 1, units + REST_HIDDEN))
-        self.token = WhitenedLinear(len(TOKEN_FIELDS), size.token)
+        self.token = WhitenedLinear(widths.token, size.token)
         # A tie's relation, and how it excites the target: each has a term of its own, and a factor.
         self.token_step = nn.Parameter(torch.randn(steps + 1, 2, size.token) * torch.tensor([[0.0], [0.5]]))
         self.token_target = nn.Parameter(torch.zeros(targets + 1, 2, size.token))
@@ -136,10 +141,10 @@ class Network(nn.Module):
         step_term, step_factor = self.token_step.index_select(0, features.token_steps).unbind(1)
         targets = features.targets[features.token_pairs // width]
         target_term, target_factor = self.token_target.index_select(0, targets).unbind(1)
-        own = self.token(_tiled(features.tokens))[:count]
+        own = self.token(tiled(features.tokens))[:count]
         hidden = (own + step_term + target_term + step_factor * target_factor).relu_()
         if self.token_deeper is not None:
-            hidden = self.token_deeper(_tiled(hidden))[:count].relu()
+            hidden = self.token_deeper(tiled(hidden))[:count].relu()
         return hidden.new_zeros((pairs, hidden.shape[1])).index_add_(0, features.token_pairs, hidden)
 
     def forward(self, features: Features, each_member: bool = False) -> tuple[Tensor, Tensor]:
@@ -147,15 +152,15 @@ class Network(nn.Module):
         [queries] that a link goes to none of the pool.
         """
         (queries, width, _), size = features.pairs.shape, self.size
-        context = self.source(_tiled(features.sources))[:queries] + self.target.index_select(0, features.targets)
+        context = self.source(tiled(features.sources))[:queries] + self.target.index_select(0, features.targets)
         shared, own = context.split([size.members * size.hidden, REST_HIDDEN], dim=1)
-        hidden = self.pair(_tiled(features.pairs.flatten(0, 1)))
+        hidden = self.pair(tiled(features.pairs.flatten(0, 1)))
         if len(features.tokens):
             hidden.addmm_(self._excitation(features, len(hidden)), self.token_output.weight.T)
         if len(hidden) == queries * width and not hidden.requires_grad:  # spares a copy of the largest tensor
             hidden.view(queries, width, -1).add_(shared[:, None])
         else:
-            hidden = _tiled((hidden[: queries * width].view(queries, width, -1) + shared[:, None]).flatten(0, 1))
+            hidden = tiled((hidden[: queries * width].view(queries, width, -1) + shared[:, None]).flatten(0, 1))
         hidden = hidden.relu_()
         if self.deeper is not None:
             weight = torch.block_diag(*self.deeper.weight.split(size.hidden))

@@ -1,6 +1,7 @@
 """What a forecaster looks at: its meta-paths, its time scales and its limits."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from dhgeep.graph.partners import target_times
 from dhgeep.graph.schema import MetaPath, Schema, Step, flipped
@@ -44,6 +47,9 @@ LIMITS: dict[LookAhead, Limits] = {
         ties=64,
         scanned=512,
         smoothing=0.1,
+        seeds=24,
+        peers=64,
+        reach=8,
         pool=128,
         board=64,
     ),
@@ -59,6 +65,9 @@ LIMITS: dict[LookAhead, Limits] = {
         ties=128,
         scanned=1024,
         smoothing=0,
+        seeds=16,
+        peers=96,
+        reach=8,
         pool=128,
         board=64,
     ),
@@ -98,6 +107,15 @@ class Plan:
         own: list[Pattern] = [*shaped, *self.metapaths.get(target, ())]
         return own + [()] * (self.width - len(own))
 
+    def table_rows(self, schema: Schema, targets: Sequence[MetaPath], device: torch.device) -> tuple[Tensor, Tensor]:
+        """A network's row for each arc of a graph, and for each target. The last is for one that training lacked."""
+
+        def rows_for(asked: Sequence[object], known: Sequence[object]) -> Tensor:
+            rows = {own: row for row, own in enumerate(known)}
+            return torch.tensor([rows.get(own, len(known)) for own in asked], device=device)
+
+        return rows_for(schema.steps, self.steps), rows_for(targets, self.targets)
+
 
 def most_readings(schema: Schema, targets: Sequence[MetaPath], length: int) -> int:
     """The most meta-paths of a length that join the two types of any target."""
@@ -113,9 +131,11 @@ def most_readings(schema: Schema, targets: Sequence[MetaPath], length: int) -> i
     return most
 
 
-def limits_for(schema: Schema, targets: Sequence[MetaPath], look_ahead: LookAhead) -> Limits:
-    has_ties = most_readings(schema, targets, 1) > 0
-    return LIMITS[look_ahead] if has_ties else LIMITS[look_ahead].model_copy(update={"ties": 0})
+def limits_for(schema: Schema, targets: Sequence[MetaPath], look_ahead: LookAhead, repeat_share: float) -> Limits:
+    """Where few links are repeats, past partners get few places in the pool."""
+    limits, has_ties = LIMITS[look_ahead], most_readings(schema, targets, 1) > 0
+    repeats = min(limits.repeats, math.ceil(8 * repeat_share * limits.pool))
+    return limits.model_copy(update={"ties": limits.ties * has_ties, "repeats": repeats})
 
 
 def all_targets(graph: TemporalGraph) -> list[MetaPath]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from dhgeep._runtime.devices import CPU
 from dhgeep.graph.partners import target_times
 from dhgeep.graph.schema import MetaPath, flipped
 from dhgeep.graph.sparse import batches, spans
@@ -46,9 +47,13 @@ class Questions(NamedTuple):
 
 
 def answers(
-    timeline: Timeline, targets: Sequence[MetaPath], questions: Questions, most: int | None = None
+    timeline: Timeline,
+    targets: Sequence[MetaPath],
+    questions: Questions,
+    most: int | None = None,
+    with_itself: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The questions' distinct partners, as a rising place and a node. No source is its own.
+    """The questions' distinct partners, as a rising place and a node. By default no source is its own.
 
     With `most`, an even sample of so many events is followed in each step.
     """
@@ -68,7 +73,7 @@ def answers(
             slots = first[part][row] + steps * stride[part][row]
             reached.append(np.unique(places[part][row] * nodes_in_all + timeline.neighbours[slots]))
         places, nodes = np.divmod(np.unique(np.concatenate(reached)), nodes_in_all)
-    is_other = nodes != questions.sources[places]
+    is_other = (nodes != questions.sources[places]) | with_itself
     return places[is_other], nodes[is_other]
 
 
@@ -103,6 +108,19 @@ def traced_back(timeline: Timeline, targets: Sequence[MetaPath], acts: Questions
     later = acts.take(~is_direct)
     places, sources = answers(timeline, [flipped(own[:n]) for own, n in zip(targets, starts, strict=True)], later, most)
     return Questions.joined([acts.take(is_direct), later.take(places)._replace(sources=sources)])
+
+
+def are_repeats(
+    timeline: Timeline, targets: Sequence[MetaPath], acts: Questions, rng: np.random.Generator
+) -> pd.Series:
+    """For each of a sample of the links of one-step targets, by target: whether the pair had had one before."""
+    acts = acts.take(np.array([len(target) == 1 for target in targets])[acts.targets])
+    acts = acts.take(rng.permutation(len(acts.times))[: MOST_FOLLOWED * 4])
+    places, partners = answers(timeline, targets, acts, most=8)
+    queries = acts.take(places).queries(CPU)
+    arcs = torch.tensor(timeline.graph.schema.arcs(target[0] for target in targets), dtype=torch.int32)
+    slots = timeline.last_slots(queries.sources, arcs[queries.targets], queries.times, torch.tensor(partners).int())
+    return pd.Series((slots >= 0).numpy(), queries.targets.numpy())
 
 
 def source_gaps(graph: TemporalGraph, targets: Sequence[MetaPath]) -> np.ndarray:

@@ -9,10 +9,11 @@ from torch.nn.functional import logsigmoid
 
 from dhgeep.graph.schema import MetaPath
 from dhgeep.links.forecaster import Forecaster
+from dhgeep.links.gatherer import Gatherer
 from dhgeep.links.plan import LookAhead
 from dhgeep.links.priors import log_priors
-from dhgeep.ops.evidence import Evidence, Pools, Queries
-from dhgeep.ops.timeline import Timeline
+from dhgeep.ops.evidence import Pools, Queries
+from dhgeep.signals.context import Context
 
 PAIRS_AT_ONCE = 1 << 15  # few enough for their features to stay in the cache
 
@@ -27,28 +28,27 @@ class Ranker:
     """For some targets, which the forecaster need not have been trained on. Nodes are numbered across all types."""
 
     def __init__(
-        self, forecaster: Forecaster, look_ahead: LookAhead, timeline: Timeline, targets: Sequence[MetaPath]
+        self, forecaster: Forecaster, look_ahead: LookAhead, context: Context, targets: Sequence[MetaPath], before: int
     ) -> None:
-        self.plan, self.head = forecaster.plan, forecaster.heads[look_ahead]
-        self.timeline, self.targets = timeline, targets
-        self.device = self.head.network.output.device
-        self.evidence = Evidence(timeline, list(map(self.plan.patterns, targets)), self.head.limits, self.device)
-        self.at_once = PAIRS_AT_ONCE // self.head.limits.pool
-        self._targets = self._rows_for(targets, self.plan.targets)
-        self._steps = self._rows_for(timeline.graph.schema.steps, self.plan.steps)
+        """No query is earlier than `before`."""
+        self.forecaster, self.plan, self.head = forecaster, forecaster.plan, forecaster.heads[look_ahead]
+        self.look_ahead = look_ahead
+        self.timeline, self.device, self.targets = context.timeline, context.device, targets
+        self.gatherer = Gatherer(context, self.plan, targets, self.head.outfit, before).use(forecaster.vectors)
+        self.at_once = PAIRS_AT_ONCE // self.head.outfit.pool
 
-    def _rows_for(self, asked: Sequence[object], known: Sequence[object]) -> Tensor:
-        rows = {own: row for row, own in enumerate(known)}
-        return torch.tensor([rows.get(own, len(known)) for own in asked], device=self.device)
-
-    def logits(self, queries: Queries, pools: Pools) -> tuple[Tensor, Tensor]:
+    def logits(self, queries: Queries, pools: Pools, muted: str | None = None) -> tuple[Tensor, Tensor]:
         """Log-intensities, -inf at padding; and the log-odds that a link goes to none of the usual pool.
 
-        It overwrites the pools' figures.
+        It overwrites the pools' figures. A `muted` kind of evidence says nothing of the candidates.
         """
-        head, (prior, prior_weight, network_weight) = self.head, self.head.blend
+        head, (prior, prior_weight, network_weight), gatherer = self.head, self.head.blend, self.gatherer
         counted = prior_weight * log_priors(self.plan, pools, [prior])[..., 0] if prior_weight else 0.0
-        learned, rest = head.network(head.compression(pools, self._targets[queries.targets], self._steps))
+        completed = gatherer.completed(queries, pools)
+        completed = gatherer.muted(completed, muted) if muted else completed
+        learned, rest = head.network(
+            head.compression(completed, gatherer.target_rows[queries.targets], gatherer.step_rows)
+        )
         logits = counted + network_weight * learned
         return logits.where(pools.candidates >= 0, -torch.inf), rest
 
@@ -61,7 +61,7 @@ class Ranker:
         parts = []
         for first in range(0, len(queries.sources), self.at_once):
             own = queries.take(slice(first, first + self.at_once))
-            parts.append(self.scored(own, self.evidence(own)))
+            parts.append(self.scored(own, self.gatherer.pools(own)))
         return parts[0] if len(parts) == 1 else Scored(*map(torch.cat, zip(*parts, strict=True)))
 
     def log_shares(self, queries: Queries, given: Tensor, shifts: Tensor) -> Tensor:
@@ -70,5 +70,5 @@ class Ranker:
         for first in range(0, len(given), at_once):
             batch = slice(first, first + at_once)
             own, parts = queries.take(batch), given[batch].split(PAIRS_AT_ONCE, 1)
-            rows.append(torch.cat([self.logits(own, self.evidence(own, part))[0] for part in parts], 1))
+            rows.append(torch.cat([self.logits(own, self.gatherer.pools(own, part))[0] for part in parts], 1))
         return (torch.cat(rows) + shifts).clamp(max=0)

@@ -104,7 +104,7 @@ class Replay:
     def _ask(self, queries: slice) -> _Asked:
         ranker, questions = self._ranker, self.questions.take(queries)
         own = questions.queries(ranker.device)
-        pools = ranker.evidence(own)
+        pools = ranker.gatherer.pools(own)
         baselines = baseline_scores(ranker.plan, pools)
         scored, barred = ranker.scored(own, pools), self._barred(questions)
         is_allowed = (pools.candidates >= 0) & ~is_listed(barred, pools.candidates, self._outsiders.width)

@@ -9,12 +9,15 @@ import torch
 from torch import Tensor
 
 from dhgeep.graph.schema import MetaPath
-from dhgeep.graph.sparse import entry_rows
+from dhgeep.graph.sparse import entry_rows, spans
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.clock import STATIC
 from dhgeep.links.examples import is_listed
+from dhgeep.links.expectation import expected_values
 from dhgeep.links.outsiders import Outsiders
-from dhgeep.links.ranker import Ranker, Scored
-from dhgeep.ops.evidence import Queries
+from dhgeep.links.questions import Questions, answers
+from dhgeep.links.ranker import PAIRS_AT_ONCE, Ranker, Scored
+from dhgeep.ops.evidence import Queries, Visits
 from dhgeep.ops.nearest import best_first
 from dhgeep.ranking.scores import DefaultScores, Scoring, SparseScores
 
@@ -24,6 +27,7 @@ class ForecasterScorer:
     ranker: Ranker  # of one target
     now: int
     outsiders: Callable[[], Outsiders]  # few queries need them
+    visitors: tuple[np.ndarray, Visits] | None = None  # their numbers or -1; a source is then a place among these
 
     @property
     def graph(self) -> TemporalGraph:
@@ -45,8 +49,43 @@ class ForecasterScorer:
         return (nodes + sign * self.dst_rows.start).where(nodes >= 0, -1)
 
     def queries(self, sources: np.ndarray) -> Queries:
-        nodes = self._tensor(sources) + self.graph.rows[self.target[0].start].start
-        return Queries(nodes, torch.zeros_like(nodes), torch.full_like(nodes, self.now, dtype=torch.int64))
+        """-1 is a source without a past."""
+        visits = None
+        if self.visitors:
+            numbers, (entries, *columns) = self.visitors
+            visits = Visits(entries, *(own[sources].to(self.ranker.device) for own in columns))
+            sources = numbers[sources]
+        nodes = self._tensor(np.where(sources < 0, -1, sources + self.graph.rows[self.target[0].start].start))
+        return Queries(nodes, torch.zeros_like(nodes), torch.full_like(nodes, self.now, dtype=torch.int64), visits)
+
+    def past_partners(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each with its source's place. A pair may come more than once."""
+        timeline, (first, *rest) = self.ranker.timeline, self.target
+        entries, nodes, times = self.queries(sources).own_events(timeline)
+        (arc,) = self.graph.schema.arcs([first])
+        places, slots = spans(*entries.window(nodes.cpu().numpy(), arc, STATIC, times.cpu().numpy()))
+        partners = entries.neighbours[slots].astype(int)
+        if rest:
+            onward = Questions(partners, 0 * partners, *(np.full(len(partners), end) for end in (STATIC, self.now)))
+            rows, partners = answers(timeline, [tuple(rest)], onward, with_itself=True)
+            places = places[rows]
+        return places, partners - self.dst_rows.start
+
+    def expected(self, sources: np.ndarray, partners: np.ndarray) -> dict[str, np.ndarray]:
+        """For each value of the target, what each pair's link is expected to have."""
+        ranker, network = self.ranker, self.ranker.forecaster.expectation
+        if network is None or self.target not in ranker.plan.metapaths:
+            return {}
+        context, row, parts = ranker.gatherer.context, ranker.plan.targets.index(self.target), []
+        for first in range(0, max(1, len(sources)), PAIRS_AT_ONCE):
+            queries, ends = (
+                self.queries(sources[first:][:PAIRS_AT_ONCE]),
+                self._tensor(partners[first:][:PAIRS_AT_ONCE]),
+            )
+            parts.append(
+                expected_values(network, row, context, self.target, ranker.look_ahead, queries, self._shifted(ends, 1))
+            )
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def pooled(self, sources: np.ndarray) -> Scored:
         scored = self.ranker.pooled(self.queries(sources))

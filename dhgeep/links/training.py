@@ -37,9 +37,6 @@ class Trial(NamedTuple):
     steps: int
     losses: Tensor  # for each validation query
 
-    def beats(self, other: "Trial") -> bool:
-        return assured(other.losses - self.losses) > 0
-
 
 class Learner:
     """Adam at a constant rate. What is judged and kept is a running mean of the weights."""
@@ -51,6 +48,10 @@ class Learner:
         self.noise = torch.empty(0)
         self.best: Trial | None = None
         self.waited = 0  # checks since then
+
+    def leads(self, other: "Learner", standard_errors: float = 2) -> bool:
+        assert self.best and other.best
+        return assured(other.best.losses - self.best.losses, standard_errors) > 0
 
     def _shuffled(self, batches: Sequence[Examples]) -> Iterator[Examples]:
         while True:

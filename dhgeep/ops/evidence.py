@@ -11,7 +11,7 @@ from dhgeep import _C
 from dhgeep._runtime.devices import CPU, launch
 from dhgeep._runtime.memory import empty
 from dhgeep.graph.schema import MetaPath, Step
-from dhgeep.ops.timeline import ANY_ARC, SCALES, Timeline
+from dhgeep.ops.timeline import ANY_ARC, SCALES, NodeEvents, Timeline
 
 Pattern = tuple[Step | None, ...]  # a meta-path in which None stands for any relation, either way
 
@@ -24,6 +24,8 @@ TOKEN_FIELDS = (
     *["tie share"] * SCALES,
     *("age", "lifespan", "gap", "later", "is target", "is reverse", "later alike", "at once"),
 )
+SUCCESSION_WIDTHS = 16, 16  # features of a pair, and of the source
+SUCCESSION_SENSITIVITY = 300.0
 GPU_SCRATCH = 1 << 31  # bytes, for as many warps as fit
 
 
@@ -52,15 +54,31 @@ class Limits(BaseModel):
     scanned: Count  # entries read to find them
     board: int = Field(ge=1, le=4096)  # nodes on a leaderboard
     smoothing: float = Field(ge=0, le=1000)  # events added to a decayed total, so that chances fade too
+    seeds: int = Field(default=0, ge=0, le=64)  # the source's latest partners, for succession; 0 turns it off
+    peers: int = Field(default=0, ge=0, le=256)  # entries read from the latest of them
+    reach: int = Field(default=0, ge=0, le=64)  # entries of a peer read before, at and after its meeting
+
+
+class Visits(NamedTuple):
+    """Where the queries' sources have their own events, and up to when those are read."""
+
+    entries: NodeEvents
+    nodes: Tensor  # int32
+    times: Tensor
 
 
 class Queries(NamedTuple):
-    sources: Tensor  # int32, numbered across all types
+    sources: Tensor  # int32, numbered across all types; -1 for a visitor that the graph lacks
     targets: Tensor  # int32: places in the list that the Evidence was made for
     times: Tensor  # int64
+    visits: Visits | None = None  # by default, their events are those of the graph
 
     def take(self, rows: Tensor | slice) -> "Queries":
-        return Queries(*(column[rows] for column in self))
+        visits = self.visits and Visits(self.visits.entries, self.visits.nodes[rows], self.visits.times[rows])
+        return Queries(self.sources[rows], self.targets[rows], self.times[rows], visits)
+
+    def own_events(self, timeline: Timeline) -> Visits:
+        return self.visits or Visits(timeline, self.sources, self.times)
 
 
 class Pools(NamedTuple):
@@ -70,7 +88,11 @@ class Pools(NamedTuple):
     pairs: Tensor  # [queries, width, pair fields]
     sources: Tensor  # [queries, 1, source fields]
     tokens: Tensor  # [queries, ties, token fields]
-    token_keys: Tensor  # [queries, ties, 2] int32: a place in the pool, or -1 for no token; and the arc
+    token_keys: Tensor  # [queries, ties, 3] int32: a place in the pool, or -1 for no token; the arc; and the slot
+    # Further features, which are on their final scales. The op gives those of succession.
+    more_pairs: Tensor
+    more_sources: Tensor
+    more_tokens: Tensor
 
     @property
     def mass(self) -> Tensor:
@@ -113,6 +135,7 @@ class Evidence:
             *timeline.arrival_tables(device),
         )
         self._tables = tuple(table.to(device) for table in tables)
+        self._succession_scales = torch.full(SUCCESSION_WIDTHS[:1], SUCCESSION_SENSITIVITY, device=device)
 
     def _branches(self, patterns: Sequence[Pattern]) -> list[list[int]]:
         schema = self.timeline.graph.schema
@@ -126,14 +149,17 @@ class Evidence:
                 bounds.setdefault(arcs[:depth], main if number < 2 else (limits.side_budget, limits.side_frontier))
         return [[len(arcs), arcs[-1], ends.get(arcs, -1), *bounds[arcs]] for arcs in sorted(bounds)]
 
-    def __call__(self, queries: Queries, given: Tensor | None = None) -> Pools:
-        """With int32 `given` [queries, n], these are the pool; one that is the source or comes again becomes -1."""
+    def __call__(self, queries: Queries, given: Tensor | None = None, filled: bool = False) -> Pools:
+        """With int32 `given` [queries, n], these are the pool, or if it is to be `filled` its first places. One that is
+        the source or comes again becomes -1.
+        """
         count, limits, device = len(queries.sources), self.limits, self.device
-        found = limits.pool if given is None else 0
+        found = limits.pool if given is None or filled else 0
         given = queries.sources.new_empty((count, 0)) if given is None else given.contiguous()
         width = given.shape[1] + found
         places = (given.shape[1], found, limits.popular, limits.repeats, limits.ties, limits.scanned)
-        sizes = (limits.budget, limits.frontier, limits.transit, self.depth, self.paths, *places)
+        succession, has_succession = (limits.seeds, limits.peers, limits.reach), limits.seeds > 0
+        sizes = (limits.budget, limits.frontier, limits.transit, self.depth, self.paths, *places, *succession)
         words = _C.evidence_scratch(sizes, limits.board)
         workers = GPU_SCRATCH // (4 * words) if device.type == "cuda" else torch.get_num_threads()
         scratch = empty((max(1, min(count, workers)), words), torch.int32, device)
@@ -142,10 +168,16 @@ class Evidence:
             pairs=empty((count, width, len(pair_fields(self.paths))), torch.float32, device),
             sources=empty((count, 1, len(SOURCE_FIELDS)), torch.float32, device),
             tokens=empty((count, limits.ties, len(TOKEN_FIELDS)), torch.float32, device),
-            token_keys=given.new_empty((count, limits.ties, 2)),
+            token_keys=given.new_empty((count, limits.ties, 3)),
+            more_pairs=empty((count, width, SUCCESSION_WIDTHS[0] * has_succession), torch.float32, device),
+            more_sources=empty((count, 1, SUCCESSION_WIDTHS[1] * has_succession), torch.float32, device),
+            more_tokens=torch.empty((count, limits.ties, 0), device=device),
         )
-        timeline = self.timeline.native(device)
-        _C.evidence(launch(device), timeline, self._tables, sizes, limits.smoothing, queries, given, scratch, pools)
+        visits = queries.visits and (queries.visits.entries.native(device), *queries.visits[1:])
+        arguments = self._tables, sizes, limits.smoothing, queries[:3], visits, given, scratch, pools[:-1]
+        _C.evidence(launch(device), self.timeline.native(device), *arguments)
+        if has_succession:
+            compress_(pools.more_pairs, self._succession_scales)
         return pools
 
 

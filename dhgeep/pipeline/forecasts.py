@@ -20,6 +20,7 @@ from dhgeep.links.ranker import Ranker
 from dhgeep.links.scorer import ForecasterScorer
 from dhgeep.ops.timeline import Timeline
 from dhgeep.pipeline.fitted import Fitted
+from dhgeep.signals.context import Context
 
 log = logging.getLogger("dhgeep")
 
@@ -66,7 +67,9 @@ class Forecasts:
         finer = 10 ** later.graph.clock.shift_from(self.fitted.graph.clock)
         forecaster = self.forecaster(targets, look_ahead).rescaled(finer)
         timeline = Timeline(later.graph, forecaster.heads[look_ahead].half_lives)
-        return Ranker(forecaster, look_ahead, timeline, later.targets)
+        return Ranker(
+            forecaster, look_ahead, Context(timeline, forecaster.encodings, self.device), later.targets, later.start
+        )
 
 
 class _View:
@@ -75,6 +78,7 @@ class _View:
     def __init__(self, history: TemporalGraph, half_lives: Sequence[float]) -> None:
         self.timeline = Timeline(history, half_lives)
         self._outsiders = cache(partial(Outsiders, self.timeline, history.end))
+        self._contexts: dict[int, Context] = {}
         self._scorers: dict[tuple[MetaPath, LookAhead], ForecasterScorer] = {}
 
     def scorer(
@@ -82,7 +86,9 @@ class _View:
     ) -> ForecasterScorer:
         history = self.timeline.graph
         if (scorer := self._scorers.get((target, look_ahead))) is None:
-            ranker = Ranker(forecaster, look_ahead, self.timeline, [target])
+            fresh = Context(self.timeline, forecaster.encodings, forecaster.heads[look_ahead].network.output.device)
+            context = self._contexts.setdefault(id(forecaster.encodings), fresh)
+            ranker = Ranker(forecaster, look_ahead, context, [target], history.end)
             now = next_moment(target_times(history, target), history)
             scorer = ForecasterScorer(ranker, now, partial(self._outsiders, ranker.device))
             self._scorers[target, look_ahead] = scorer

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from dhgeep.graph.split import usual_span
 from dhgeep.io.bounds import Time, to_tick
 from dhgeep.io.cells import Ids, ids_as_text
 from dhgeep.io.clock import LIMIT
+from dhgeep.io.nodes import NAME
 from dhgeep.links.plan import LookAhead
 from dhgeep.links.scorer import ForecasterScorer
 from dhgeep.ops.arguments import check_range
@@ -102,6 +103,8 @@ class Predictor:
         group: Group,
     ) -> Iterator[pd.DataFrame]:
         """Checks all arguments at once, and then ranks a batch at a time. In a group, the leader gets the batches."""
+        if unknown not in ("error", "popular"):
+            raise InputError(f"unknown must be error or popular, got {unknown!r}")
         names, numbers = self._sources(sources, unknown)
         allowed = None if candidates is None else np.unique(self.graph.numbers(self.dst_type, candidates))
         top = min(check_range("top", top, 1, 2**31 - 1), self.width if allowed is None else len(allowed))
@@ -121,8 +124,8 @@ class Predictor:
                 popular = self.popular if allowed is None else self.popular[np.isin(self.popular, allowed)]
                 nodes[~known] = popular[:top]
             row, place = np.nonzero(nodes >= 0)
-            src = pd.arrays.ArrowStringArray(names.take(first + row))
-            frame = self._frame(src, own[row], nodes[row, place], scores[row, place], hazard, {"rank": place + 1})
+            pairs = names.take(first + row), own[row], nodes[row, place]
+            frame = self._frame(*pairs, scores[row, place], ranker, hazard, {"rank": place + 1})
             return frame if unknown == "error" else frame.assign(basis=np.where(known[row], scorer, "popularity"))
 
         def in_turn() -> Iterator[pd.DataFrame]:
@@ -135,8 +138,6 @@ class Predictor:
 
     def _sources(self, sources: Ids | None, unknown: str) -> tuple[pa.Array, np.ndarray]:
         """The distinct ids, and their numbers: -1 for one that the model has not seen."""
-        if unknown not in ("error", "popular"):
-            raise InputError(f"unknown must be error or popular, got {unknown!r}")
         if sources is None:
             return self.graph.ids[self.src_type], np.arange(self.graph.counts[self.src_type])
         text, ids = ids_as_text(sources), self.graph.ids[self.src_type]
@@ -144,6 +145,15 @@ class Predictor:
         spelled = ids.take(pa.array(found, mask=found < 0)).to_pylist()
         numbers = {own or asked.strip(): number for own, asked, number in zip(spelled, text, found, strict=True)}
         return pa.array(list(numbers), pa.large_string()), np.array(list(numbers.values()), int)
+
+    def _named(self, sources: Ids) -> tuple[pa.Array, np.ndarray]:
+        """Each source's id and number."""
+        numbers = self.graph.numbers(self.src_type, sources)
+        return self.graph.ids[self.src_type].take(numbers), numbers
+
+    def _nodes(self, sources: np.ndarray) -> np.ndarray:
+        """Their numbers in the graph, or -1."""
+        return sources
 
     def _parts(self, sources: np.ndarray, new_only: bool) -> list[np.ndarray]:
         """The places of the known sources, in runs whose past partners fit in memory even beside a hub."""
@@ -172,7 +182,7 @@ class Predictor:
         return np.argsort(-Heuristics(self.graph, self.target).popularity(half_life), kind="stable")
 
     def score(self, src: Ids, dst: Ids, scorer: str, horizon: float | str | None) -> pd.DataFrame:
-        sources, partners = self.graph.numbers(self.src_type, src), self.graph.numbers(self.dst_type, dst)
+        (ids, sources), partners = self._named(src), self.graph.numbers(self.dst_type, dst)
         ranker, hazard = self.scorer(scorer), self.hazard(scorer, horizon)
         pairs, which = np.unique(sources * self.width + partners, return_inverse=True)
         asked, first, counts = np.unique(pairs // self.width, return_index=True, return_counts=True)
@@ -184,21 +194,34 @@ class Predictor:
                 places = np.where(real, first[rows, None] + np.arange(width), 0)
                 listed = np.where(real, pairs[places] % self.width, -1)
                 scores[places[real]] = ranker.score(asked[rows], listed).cpu().numpy()[real]
-        return self._frame(self.graph.names(self.src_type, sources), sources, partners, scores[which], hazard, {})
+        return self._frame(ids, sources, partners, scores[which], ranker, hazard, {})
 
     def _frame(
         self,
-        src: object,
+        src: pa.Array,
         sources: np.ndarray,
         partners: np.ndarray,
         scores: np.ndarray,
+        ranker: Scorer,
         hazard: "LinkHazard | None",
         rank: dict[str, np.ndarray],
     ) -> pd.DataFrame:
         types = pd.arrays.ArrowStringArray(pa.repeat(pa.scalar(self.dst_type, pa.large_string()), len(scores)))
-        dst = self.graph.names(self.dst_type, partners)
-        columns = {"src": src, **rank, "dst_type": types, "dst": dst, "score": scores}
+        columns = {
+            "src": pd.arrays.ArrowStringArray(src),
+            **self._name("src", self.src_type, self._nodes(sources)),
+            **rank,
+        }
+        columns |= {"dst_type": types, "dst": self.graph.names(self.dst_type, partners)}
+        columns |= self._name("dst", self.dst_type, partners) | {"score": scores}
+        if isinstance(ranker, ForecasterScorer):
+            columns |= {f"expected_{name}": own for name, own in ranker.expected(sources, partners).items()}
         return pd.DataFrame(columns | (hazard(sources, scores) if hazard else {}), copy=False)
+
+    def _name(self, role: str, node_type: str, nodes: np.ndarray) -> dict[str, Any]:
+        if (names := self.graph.attributes.columns.get((node_type, NAME))) is None:
+            return {}
+        return {f"{role}_name": pd.arrays.ArrowStringArray(names.take(pa.array(nodes, mask=nodes < 0)))}
 
 
 class Predictors:

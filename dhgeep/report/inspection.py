@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dhgeep.errors import listed
+from dhgeep.graph.attributes import kind_of
 from dhgeep.graph.edges import Edges, row_hashes
 from dhgeep.graph.mirrors import find_mirrors
 from dhgeep.graph.observed import describe_silences, describe_strays
@@ -25,6 +26,8 @@ BYTES_AN_EVENT = 16 + 32 + 24 + 40  # edges, index, examples, and a forecaster's
 class Inspection:
     nodes: dict[str, int]
     relations: pd.DataFrame  # name, src_type, dst_type, events, first, last, and the share of repeated pairs
+    values: pd.DataFrame  # relation, value, the share of events that lack it, least, median and most
+    attributes: pd.DataFrame  # node_type, attribute, kind, the share that lacks it, and those with it but no event
     metapaths: list[str]
     training_bytes: int  # an estimate
     warnings: list[str]
@@ -58,10 +61,30 @@ def inspect(graph: TemporalGraph, **settings: Any) -> Inspection:
     return Inspection(
         nodes=dict(graph.counts),
         relations=pd.DataFrame(rows, columns=["name", "src_type", "dst_type", "events", "first", "last", "repeats"]),
+        values=_values(graph),
+        attributes=_attributes(graph),
         metapaths=[graph.schema.spell(path) for path in graph.metapaths],
         training_bytes=BASE_BYTES + table + index_rows + BYTES_AN_EVENT * graph.num_events,
         warnings=warnings,
     )
+
+
+def _values(graph: TemporalGraph) -> pd.DataFrame:
+    rows = [
+        [graph.schema.name(relation), name, np.isnan(own).mean(), *np.nanquantile(own, [0, 0.5, 1])]
+        for relation, edges in graph.edges.items()
+        for name, own in edges.values.items()
+        if not np.isnan(own).all()
+    ]
+    return pd.DataFrame(rows, columns=["relation", "value", "missing", "least", "median", "most"])
+
+
+def _attributes(graph: TemporalGraph) -> pd.DataFrame:
+    rows, has_events = [], graph.mentioned(graph.edges) if graph.attributes.columns else {}
+    for (node_type, name), column in graph.attributes.features():
+        without_events = int((np.asarray(column.is_valid()) & ~has_events[node_type]).sum())
+        rows.append([node_type, name, kind_of(column), column.null_count / len(column), without_events])
+    return pd.DataFrame(rows, columns=["node_type", "attribute", "kind", "missing", "without_events"])
 
 
 def _distinct(*columns: np.ndarray) -> int:

@@ -3,25 +3,24 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from dhgeep._runtime.seeds import seeded
 from dhgeep.graph.schema import Schema
 from dhgeep.links.forecaster import Blend, Forecaster, Head
+from dhgeep.links.gatherer import Outfit
 from dhgeep.links.network import Compression, Network
 from dhgeep.links.plan import FIXED_SHAPES, LOOK_AHEADS, Plan
+from dhgeep.signals.shelf import Quotas
+from dhgeep.storage import signals
 from dhgeep.storage.manifest import SavedForecaster
 
 
-def _modules(look_ahead: str, head: Head) -> dict[str, nn.Module]:
-    return {f"forecaster.{look_ahead}.{name}.": getattr(head, name) for name in ("compression", "network")}
-
-
 def weights_of(forecaster: Forecaster) -> dict[str, Tensor]:
-    weights: dict[str, Tensor] = {}
+    weights = signals.weights_of(forecaster)
     for look_ahead, head in forecaster.heads.items():
-        for prefix, module in _modules(look_ahead, head).items():
-            weights |= module.state_dict(prefix=prefix)
+        for name in ("compression", "network"):
+            weights |= getattr(head, name).state_dict(prefix=f"forecaster.{look_ahead}.{name}.")
     return weights
 
 
@@ -30,7 +29,9 @@ def described(forecaster: Forecaster, schema: Schema) -> dict[str, Any]:
     heads: dict[str, Any] = {
         look_ahead: {
             "half_lives": head.half_lives,
-            "limits": head.limits.model_dump(),
+            "limits": head.outfit.limits.model_dump(),
+            "evidence": head.outfit.kinds,
+            "nominees": {"attributes": head.outfit.by_attributes, "vectors": head.outfit.by_vectors},
             "size": head.network.size.model_dump(),
         }
         | head.blend._asdict()
@@ -41,6 +42,7 @@ def described(forecaster: Forecaster, schema: Schema) -> dict[str, Any]:
         "steps": [schema.spell([step]) for step in plan.steps],
         "shapes": plan.shapes,
         "metapaths": {schema.spell(target): list(map(schema.spell, own)) for target, own in plan.metapaths.items()},
+        **signals.described(forecaster, schema),
         **heads,
     }
 
@@ -50,14 +52,17 @@ def restored(saved: SavedForecaster, weights: dict[str, Tensor], schema: Schema,
         raise ValueError("the forecaster lacks its first meta-paths")
     metapaths = {schema.path(target): tuple(map(schema.path, own)) for target, own in saved.metapaths.items()}
     plan = Plan(tuple(schema.path(step)[0] for step in saved.steps), tuple(saved.shapes), metapaths)
-    heads = {}
-    for look_ahead in LOOK_AHEADS:
-        own = getattr(saved, look_ahead)
-        with seeded(0):
-            network = Network(own.size, plan.width, len(plan.steps), len(metapaths))
-        blend = Blend(own.prior, own.prior_weight, own.network_weight)
-        heads[look_ahead] = Head(own.half_lives, own.limits, Compression(plan.width), network, blend, own.held_out)
-        for prefix, module in _modules(look_ahead, heads[look_ahead]).items():
-            module.load_state_dict({name: weights[prefix + name] for name in module.state_dict()})
-            module.to(device).requires_grad_(False)
-    return Forecaster(plan, heads)
+    encodings, heads = signals.restored_encodings(saved, weights, schema), {}
+    with seeded(0):  # modules draw their first weights
+        for look_ahead in LOOK_AHEADS:
+            own = getattr(saved, look_ahead)
+            outfit = Outfit(
+                own.limits, tuple(own.evidence), *(Quotas(*own.nominees[by]) for by in ("attributes", "vectors"))
+            )
+            network = Network(own.size, outfit.total_widths(plan, encodings), len(plan.steps), len(metapaths))
+            network = signals.filled(network, weights, f"{look_ahead}.network", device)
+            compression = signals.filled(Compression(plan.width), weights, f"{look_ahead}.compression", device)
+            blend = Blend(own.prior, own.prior_weight, own.network_weight)
+            heads[look_ahead] = Head(own.half_lives, outfit, compression, network, blend, own.held_out)
+        vectors = signals.restored_vectors(saved, weights, plan, encodings, device)
+        return Forecaster(plan, heads, encodings, vectors, signals.restored_expectation(weights, device))

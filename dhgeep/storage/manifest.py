@@ -9,12 +9,15 @@ from dhgeep.graph.axis import MAX_STEPS, TimeAxis
 from dhgeep.graph.schema import Relation
 from dhgeep.io.clock import LIMIT, Clock
 from dhgeep.io.columns import Reading
+from dhgeep.io.nodes import NodeColumns
 from dhgeep.io.numbers import MAX_DECIMALS
 from dhgeep.io.zones import Zone
+from dhgeep.links.gatherer import KINDS, EvidenceKind
 from dhgeep.links.network import Size
 from dhgeep.links.priors import PRIORS, Prior
-from dhgeep.ops.evidence import Limits
+from dhgeep.ops.evidence import Count, Limits
 from dhgeep.settings import Settings
+from dhgeep.signals.encoders import Kind
 
 
 class SavedRelation(BaseModel):
@@ -23,6 +26,7 @@ class SavedRelation(BaseModel):
     dst_type: str
     events: NonNegativeInt
     static: bool
+    values: list[str] = []
 
 
 class SavedHead(BaseModel):
@@ -30,6 +34,8 @@ class SavedHead(BaseModel):
 
     half_lives: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     limits: Limits
+    evidence: list[EvidenceKind]
+    nominees: dict[Literal["attributes", "vectors"], tuple[Count, Count, Count, NonNegativeInt]]
     size: Size
     prior: Prior
     prior_weight: float
@@ -40,13 +46,25 @@ class SavedHead(BaseModel):
     def _in_range(self) -> "SavedHead":
         if self.prior not in PRIORS or self.limits.frontier > self.limits.budget:
             raise ValueError("the forecaster's prior or limits are out of range")
+        if self.evidence != [kind for kind in KINDS if kind in self.evidence]:
+            raise ValueError("the forecaster's kinds of evidence are out of order")
         return self
+
+
+class SavedEncoder(BaseModel):
+    node_type: str
+    name: str
+    kind: Kind
+    terms: list[str]
 
 
 class SavedForecaster(BaseModel):
     steps: list[str]
     shapes: Annotated[list[Annotated[str, Field(pattern=r"^[TtFf*]{1,4}$")]], Field(min_length=2, max_length=32)]
     metapaths: Annotated[dict[str, Annotated[list[str], Field(max_length=32)]], Field(min_length=1)]  # by target
+    values: list[tuple[str, str]]  # relations and names
+    attributes: list[SavedEncoder]
+    vectors: dict[str, NonNegativeInt] | None  # how many nodes of each type have one
     period: SavedHead
     next: SavedHead
 
@@ -59,6 +77,8 @@ class Manifest(BaseModel):
     clock: Clock
     axis: TimeAxis
     columns: list[Reading]
+    attributes: list[tuple[str, str]] = []  # node types and names
+    node_columns: list[NodeColumns] = []
     metapaths: list[str]
     targets: list[str]
     all_targets: bool = False

@@ -16,6 +16,7 @@ from torch import Tensor
 from dhgeep._runtime.seeds import seeded
 from dhgeep._runtime.versions import versions
 from dhgeep.embedding.trainer import SHARDED
+from dhgeep.graph.attributes import Attribute, Attributes
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
 from dhgeep.graph.schema import Relation
@@ -30,7 +31,7 @@ from dhgeep.storage.manifest import Manifest
 
 log = logging.getLogger("dhgeep")
 
-_EVENTS = pa.schema({"relation": pa.int32(), "src": pa.int32(), "dst": pa.int32(), "time": pa.int64()})
+_EVENTS = {"relation": pa.int32(), "src": pa.int32(), "dst": pa.int32(), "time": pa.int64()}
 
 
 def node_table(graph: TemporalGraph) -> pa.Table:
@@ -43,11 +44,23 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
     graph = fitted.graph
 
     def write_events(file: Path) -> None:
-        with pq.ParquetWriter(file, _EVENTS) as writer:
+        most = max(len(edges.values) for edges in graph.edges.values())
+        schema = pa.schema(_EVENTS | {f"value_{place}": pa.float64() for place in range(most)})
+        with pq.ParquetWriter(file, schema) as writer:
             for number, edges in enumerate(graph.edges.values()):
                 numbers = np.full(len(edges), number, np.int32)
                 times = pa.nulls(len(edges)) if edges.time is None else edges.time
-                writer.write_table(pa.table([numbers, edges.src, edges.dst, times], schema=_EVENTS))
+                values = [*edges.values.values(), *[pa.nulls(len(edges))] * (most - len(edges.values))]
+                writer.write_table(pa.table([numbers, edges.src, edges.dst, times, *values], schema=schema))
+
+    def write_nodes(file: Path) -> None:
+        table = node_table(graph)
+        for place, ((node_type, _), column) in enumerate(graph.attributes.columns.items()):
+            parts = [
+                column if kind == node_type else pa.nulls(count, column.type) for kind, count in graph.counts.items()
+            ]
+            table = table.append_column(f"attribute_{place}", pa.chunked_array(parts))
+        pq.write_table(table, file)
 
     def write_weights(file: Path) -> None:
         weights = dict(fitted.weights)
@@ -67,11 +80,16 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
         "versions": versions(),
         "settings": fitted.settings.model_dump(),
         "nodes": graph.counts,
-        "relations": [r._asdict() | {"events": len(e), "static": e.time is None} for r, e in graph.edges.items()],
+        "relations": [
+            r._asdict() | {"events": len(e), "static": e.time is None, "values": list(e.values)}
+            for r, e in graph.edges.items()
+        ],
         "reverses": list(graph.schema.reverses.items()),
         "clock": asdict(graph.clock),
         "axis": asdict(fitted.axis),
         "columns": [columns.model_dump(exclude_defaults=True) for columns in graph.readings],
+        "attributes": list(graph.attributes.columns),
+        "node_columns": [columns.model_dump(exclude_defaults=True) for columns in graph.attributes.readings],
         "metapaths": [graph.schema.spell(path) for path in fitted.metapaths],
         "targets": [graph.schema.spell(path) for path in fitted.targets],
         "all_targets": fitted.all_targets,
@@ -79,11 +97,7 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
         "own_intensity": fitted.has_own_intensity,
         "curve": [epoch._asdict() for epoch in fitted.curve],
     }
-    files = {
-        "weights.safetensors": write_weights,
-        "nodes.parquet": lambda file: pq.write_table(node_table(graph), file),
-        "events.parquet": write_events,
-    }
+    files = {"weights.safetensors": write_weights, "nodes.parquet": write_nodes, "events.parquet": write_events}
     return folder.write(path, manifest, files, overwrite, replaced)
 
 
@@ -97,6 +111,8 @@ def _load(fields: dict[str, Any], files: dict[str, Path], device: torch.device) 
     weights = safetensors.torch.load_file(files["weights"], str(device))
     saved, targets = manifest.forecaster, [graph.schema.path(target) for target in manifest.targets]
     forecaster = forecasters.restored(saved, weights, graph.schema, device) if saved else None
+    if forecaster and not set(forecaster.encodings.encoders) <= set(graph.attributes.columns):
+        raise ValueError("its forecaster needs an attribute that it lacks")
     weights = {name: weight for name, weight in weights.items() if not name.startswith(("forecaster.", "forecasters."))}
     _check_shapes(weights, manifest, graph)
     if manifest.forecasters and (learned := forecastable(graph, targets, together=False)):
@@ -121,10 +137,12 @@ def _load(fields: dict[str, Any], files: dict[str, Path], device: torch.device) 
 def _load_graph(manifest: Manifest, files: dict[str, Path]) -> TemporalGraph:
     nodes, events = pq.ParquetFile(files["nodes"]).read(), pq.ParquetFile(files["events"]).read()
     fits = len(nodes) == sum(manifest.nodes.values()) and len(events) == sum(r.events for r in manifest.relations)
-    ids, edges = {}, {}
+    ids, edges, columns = {}, {}, dict[Attribute, pa.Array]()
     for node_type, count in manifest.nodes.items():
         own, nodes = nodes[:count], nodes[count:]
         ids[node_type] = own["id"].combine_chunks()
+        described = [(place, key) for place, key in enumerate(manifest.attributes) if key[0] == node_type]
+        columns |= {key: _as_written(own[f"attribute_{place}"].combine_chunks()) for place, key in described}
         fits &= count == 0 or own["node_type"][0].as_py() == own["node_type"][-1].as_py() == node_type
     for number, saved in enumerate(manifest.relations):
         own, events = events[: saved.events], events[saved.events :]
@@ -135,11 +153,24 @@ def _load_graph(manifest: Manifest, files: dict[str, Path]) -> TemporalGraph:
             and dst.max(initial=-1) < manifest.nodes[saved.dst_type]
         )
         ticks = None if saved.static else own["time"].to_numpy()
-        edges[Relation(saved.src_type, saved.name, saved.dst_type)] = Edges(src, dst, ticks)
+        values = {name: own[f"value_{place}"].to_numpy() for place, name in enumerate(saved.values)}
+        edges[Relation(saved.src_type, saved.name, saved.dst_type)] = Edges(src, dst, ticks, values)
     if not fits or any(original not in edges for _, original in manifest.reverses):
         raise ValueError("its manifest does not fit its files")
-    events = Events(ids, edges, manifest.clock, manifest.columns, dict(manifest.reverses))
+    events = Events(
+        ids,
+        edges,
+        manifest.clock,
+        manifest.columns,
+        dict(manifest.reverses),
+        Attributes(columns, tuple(manifest.node_columns)),
+    )
     return TemporalGraph(events, manifest.metapaths)
+
+
+def _as_written(column: pa.Array) -> pa.Array:
+    """Parquet renames a list's items."""
+    return column.cast(pa.large_list(column.type.value_type)) if pa.types.is_nested(column.type) else column
 
 
 def _check_shapes(weights: dict[str, Tensor], manifest: Manifest, graph: TemporalGraph) -> None:

@@ -66,7 +66,7 @@ def test_each_query_matches_the_exact_sums_at_its_own_time(graph, times, target,
         np.testing.assert_allclose(pools.sources[source, 0, :16], expected, rtol=2e-4, atol=1e-9)
 
         tokens = {tie: own for tie, own in exact.tokens(node, steps).items() if tie[1] in pool}
-        for (place, arc), found in zip(pools.token_keys[source].tolist(), pools.tokens[source], strict=True):
+        for (place, arc, _), found in zip(pools.token_keys[source].tolist(), pools.tokens[source], strict=True):
             if place >= 0:
                 np.testing.assert_allclose(found, tokens.pop((graph.schema.steps[arc], pool[place])), 2e-4, 1e-9)
         assert not tokens
@@ -74,7 +74,13 @@ def test_each_query_matches_the_exact_sums_at_its_own_time(graph, times, target,
 
 def figures(pools):
     """Without what the op leaves unwritten."""
-    return [*pools[:3], pools.tokens[pools.token_keys[..., 0] >= 0], pools.token_keys[pools.token_keys[..., 0] >= 0]]
+    return [
+        *pools[:3],
+        pools.tokens[pools.token_keys[..., 0] >= 0],
+        pools.token_keys[pools.token_keys[..., 0] >= 0][:, :2],
+        pools.more_pairs,
+        pools.more_sources,
+    ]
 
 
 @given(graphs(), st.integers(-2, 7), st.integers(1, 4), st.randoms(use_true_random=False))
@@ -92,6 +98,7 @@ def test_nothing_depends_on_events_from_its_time_on_or_on_the_order_of_rows(grap
     other = everyone_has_a_static_edge({relation: changed(edges) for relation, edges in graph.edges.items()})
     if one.schema.relations == other.schema.relations:  # else one was taken for another's reverse
         tight = {"budget": budget, "frontier": 1, "pool": 3, "popular": 1, "ties": 2, "board": 2}
+        tight |= {"seeds": 2, "peers": 2, "reach": 1}
         found = [figures(gather(own, ["r", "*", "*/*/r"], range(5), now, **tight)) for own in (one, other)]
         assert all(map(torch.equal, *found))
 

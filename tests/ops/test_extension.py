@@ -63,10 +63,18 @@ def calls():
         ints(2, 2),
         floats(2, 2, 2, 2),
     )
-    sizes = (8, 2, 4, 3, 1, 1, 2, 1, 1, 2, 4)
+    sizes = (8, 2, 4, 3, 1, 1, 2, 1, 1, 2, 4, 2, 2, 2)
     scratch = ints(1, _C.evidence_scratch(sizes, 2))
     tables = Evidence(TIMELINE, [[GRAPH.schema.path("r/^r/r")]], LIMITS)._tables
-    pools = (ints(2, 3), floats(2, 3, 24), floats(2, 1, 24), floats(2, 2, 16), ints(2, 2, 2))
+    pools = (
+        ints(2, 3),
+        floats(2, 3, 24),
+        floats(2, 1, 24),
+        floats(2, 2, 16),
+        ints(2, 2, 3),
+        floats(2, 3, 16),
+        floats(2, 1, 16),
+    )
     arcs, timeline = [(ints(2), ints(2), longs(2), 0, 1)], TIMELINE.native()
     return {
         "build_arc": [ints(2), ints(2), longs(2), 0, 0, ints(3), longs(2, 2)],
@@ -99,10 +107,23 @@ def calls():
         "affinities": [floats(2, 20), floats(4, 20), ints(2, 3), floats(2, 3)],
         "top_columns": [floats(2, 70), ints(2, 3)],
         "count_rows": [arcs, ints(2, 2)],
-        "build_timeline": [arcs, 2 * UNBUILT[0], longs(2), _C.Timeline(*UNBUILT, (4, 2, 1))],
+        "build_timeline": [arcs, 2 * UNBUILT[0], longs(2), longs(2), _C.Timeline(*UNBUILT, (4, 2, 1))],
         "build_boards": [ints(3), longs(3), torch.tensor([1, 3]), longs(2), (4, 2, 1), ints(2, 2)],
         "window": [timeline, ints(2), ints(2), longs(2), longs(2) + 5, ints(2, 2)],
-        "evidence": [timeline, tables, sizes, 0.5, (ints(2), ints(2), longs(2) + 5), ints(2, 1), scratch, pools],
+        "last_slot": [timeline, ints(2), ints(2), longs(2) + 5, ints(2), ints(2)],
+        "latest": [timeline, ints(2), longs(2) + 5, ints(2, 3)],
+        "sum_values": [timeline, floats(6), floats(6, 6)],
+        "evidence": [
+            timeline,
+            tables,
+            sizes,
+            0.5,
+            (ints(2), ints(2), longs(2) + 5),
+            (timeline, ints(2), longs(2) + 5),
+            ints(2, 1),
+            scratch,
+            pools,
+        ],
         "compress": [floats(3), floats(2, 3)],
     }
 

@@ -1,0 +1,1 @@
+"""Evidence beyond counts: values, attributes and learned vectors."""
