@@ -36,7 +36,7 @@ int64_t evidence_scratch(const Sizes& sizes, int64_t board_width) {
 
 template <class Record>
 Record* float_records(const Floats& array, const char* name, const Launch& launch, int64_t batch, int64_t each) {
-  return reinterpret_cast<Record*>(array.view(name, launch, {batch, each, sizeof(Record) / (sizeof(float))}));
+  return reinterpret_cast<Record*>(array.view(name, launch, {batch, each, sizeof(Record) / sizeof(float)}));
 }
 
 bool lies_within(Span span, int64_t size) { return 0 <= span.begin && span.begin <= span.end && span.end <= size; }
@@ -79,7 +79,7 @@ void evidence(const Launch& launch, const TimelineArrays& timeline, const Tables
   item.token_keys = reinterpret_cast<TokenKey*>(token_keys.view("token_keys", launch, {batch, places.ties, 3}));
   if (item.succession.seeds) {
     item.successions = float_records<Succession>(successions, "successions", launch, batch, places.pool());
-    item.seeds = *float_records<SeedActivity[2]>(seeds, "seeds", launch, batch, 1);
+    item.seeds = float_records<SeedActivities>(seeds, "seeds", launch, batch, 1);
   }
   if (visits) {
     const auto& [visitors, visiting, visit_times] = *visits;

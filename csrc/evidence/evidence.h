@@ -83,7 +83,7 @@ struct Evidence : Team {
   Token* tokens;            // [batch, places.ties]: the latest ties that lead to a candidate
   TokenKey* token_keys;     // [batch, places.ties]
   Succession* successions;  // [batch, pool]
-  SeedActivity* seeds;      // [batch, 2]
+  SeedActivities* seeds;    // [batch]
 
   // One worker's memory.
   struct Scratch {
@@ -159,7 +159,7 @@ struct Evidence : Team {
   // A longer target has no event to succeed.
   HOST_DEVICE void find_successors(const Query& q, Scratch& memory) const {
     const Span partners = q.target.is_one_step ? q.target.candidates : Span{0, 0};
-    memory.successors.find(q.source, q.target.first_arc, partners, q.now, seeds + 2 * q.number);
+    memory.successors.find(q.source, q.target.first_arc, partners, q.now, seeds[q.number]);
   }
 
   HOST_DEVICE void fill_pool(const Query& q, Scratch& memory) const {

@@ -29,6 +29,10 @@ struct SeedActivity {
   float weight, peers;
 };
 
+struct SeedActivities {
+  SeedActivity of[2];
+};
+
 struct SuccessionLimits {
   int32_t seeds, scanned;  // the most ties, and the most entries read to find them
   int32_t peers;           // entries read from the very last seed; earlier ones get down to a quarter as many
@@ -57,10 +61,10 @@ class SuccessionFinder : Team {
 
   HOST_DEVICE const Successors& found() const { return found_; }
 
-  // `arc` leads from a source to one of the `candidates`. Also fills two SeedActivity.
-  HOST_DEVICE void find(const Source& source, int32_t arc, Span candidates, int64_t now, SeedActivity* activity) {
+  // `arc` leads from a source to one of the `candidates`.
+  HOST_DEVICE void find(const Source& source, int32_t arc, Span candidates, int64_t now, SeedActivities& activity) {
     const int32_t seeds = list_seeds(source, candidates, arc ^ 1, now);
-    share(2, [&](int32_t which) { activity[which] = describe(seeds, which, arc ^ 1, now); });
+    share(2, [&](int32_t which) { activity.of[which] = describe(seeds, which, arc ^ 1, now); });
     const int32_t meetings = list_meetings(source, seeds, now);
     share(meetings, [&](int32_t i) { timeline_.prefetch_rows(meetings_[i].peer); });
     share(meetings, [&](int32_t i) { locate(meetings_[i], arc, now); });

@@ -137,7 +137,7 @@ def _ranks_among(lists: pd.DataFrame, replay: Replay, ranker: Ranker, fitted: Fi
         given = torch.tensor(np.column_stack([own.dst, listed]), dtype=torch.int32, device=device)
         queries = replay.questions.take(own["query"].to_numpy()).queries(device)
         pools = ranker.gatherer.pools(queries, given)
-        pools.candidates[given >= graph.num_nodes] = 0  # the evidence of no node is that of one without a past
+        pools.candidates[given >= graph.num_nodes] = graph.num_nodes  # no node, and so one without a past
         heuristics = baseline_scores(ranker.plan, pools).masked_fill(pools.candidates[:, None] < 0, -torch.inf)
         sources, others = rows[queries.sources], rows[pools.candidates.where(given < graph.num_nodes, -1)]
         distance = affinities(fitted.embeddings[sources], fitted.embeddings, others.where(sources[:, None] >= 0, -1))

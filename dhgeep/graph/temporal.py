@@ -224,6 +224,12 @@ class TemporalGraph:
             raise InputError(f"no {node_type} has the id {listed(map(repr, unknown), 3)}{hint}")
         return found
 
+    def each_once(self, node_type: str, ids: Sequence[str], numbers: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+        """The distinct ones of some ids, as the graph spells those that it has; and their `numbers`, from `find`."""
+        spelled = self.ids[node_type].take(pa.array(numbers, mask=numbers < 0)).to_pylist()
+        distinct = {own or asked.strip(): number for own, asked, number in zip(spelled, ids, numbers, strict=True)}
+        return pa.array(list(distinct), pa.large_string()), np.array(list(distinct.values()), int)
+
     def names(self, node_type: str, numbers: np.ndarray) -> pd.api.extensions.ExtensionArray:
         """The ids of numbered nodes, as a column for a DataFrame."""
         return pd.arrays.ArrowStringArray(self.ids[node_type].take(numbers))

@@ -27,9 +27,17 @@ _UNDRESSING = {
 }
 
 
+class DoubtfulCommaError(RowError):
+    """The cells are numbers, but it cannot be told which."""
+
+
 def is_among(text: pa.Array, words: Collection[str]) -> np.ndarray:
     """Or null."""
     return np.asarray(pc.is_in(text.fill_null(""), pa.array(["", *words], text.type)))
+
+
+def says_nothing(text: pa.Array) -> np.ndarray:
+    return is_among(pc.utf8_lower(text), NO_NUMBER)
 
 
 def read_amounts(column: pa.ChunkedArray, missing: Collection[str] = ()) -> np.ndarray:
@@ -49,13 +57,14 @@ def read_amounts(column: pa.ChunkedArray, missing: Collection[str] = ()) -> np.n
 
 def _from_text(coded: Coded, missing: Collection[str]) -> np.ndarray:
     written = text = coded.values
-    is_gap = is_among(pc.utf8_lower(text), NO_NUMBER) | is_among(text, missing)
+    is_gap = says_nothing(text) | is_among(text, missing)
 
-    def refuse(is_bad: np.ndarray, complaint: str, remedy: str) -> RowError:
+    def refuse(is_bad: np.ndarray, complaint: str, remedy: str, kind: type[RowError] = RowError) -> RowError:
         row = int(is_bad[coded.codes].argmax())
-        return RowError(row, f"{written[coded.codes[row]].as_py()!r} {complaint}", remedy)
+        return kind(row, f"{written[coded.codes[row]].as_py()!r} {complaint}", remedy)
 
     if not (is_gap | matches(text, NUMBER)).all():
+        text = pc.utf8_normalize(text, "NFKC")
         for pattern, replacement in _UNDRESSING.items():
             text = pc.replace_substring_regex(text, pattern, replacement)
         has_digits = matches(text, r"^[^eE]*\d")
@@ -65,7 +74,8 @@ def _from_text(coded: Coded, missing: Collection[str]) -> np.ndarray:
             is_bad = min(misfits.values(), key=np.count_nonzero)
             raise refuse(is_bad, "is not a number like the others", "mend it, or name it with --missing")
         if len(fitting) > 1 and (has_comma := matches(text, ",") & ~is_gap).any():
-            raise refuse(has_comma, "may have a decimal comma, or one for thousands", "save the column without commas")
+            complaint = "may have a decimal comma, or one for thousands"
+            raise refuse(has_comma, complaint, "save the column without commas", DoubtfulCommaError)
         groups, point = fitting[0]
         text = pc.replace_substring(pc.replace_substring(text, groups, ""), point, ".")
     return np.array(pc.if_else(is_gap, "nan", text).cast(pa.float64()))

@@ -1,7 +1,9 @@
 """Reads a table with a row for each node. An attribute becomes numbers, lists of labels, or vectors."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from dhgeep.errors import InputError, RowError, listed
-from dhgeep.io.amounts import is_among, read_amounts
+from dhgeep.io.amounts import DoubtfulCommaError, is_among, read_amounts, says_nothing
 from dhgeep.io.cells import TEXT, Coded, as_text, matches, plain_column, trimmed
 from dhgeep.io.columns import Column, Columns, column_name, one_or_many, places_of
 from dhgeep.io.formats import Table
@@ -18,10 +20,16 @@ from dhgeep.io.numbers import NUMBER
 from dhgeep.io.spelling import ROUNDED, without_point
 from dhgeep.io.tables import TableSource, open_table, place_of
 
+log = logging.getLogger("dhgeep")
+
+Warn = Callable[[RowError], None]
+
 NUMBERS, LABELS, VECTORS = pa.float64(), pa.large_list(TEXT), pa.large_list(pa.float32())
 NAME = ""  # in place of an attribute's name: what people call the node
 LAYOUT_OPTIONS = ("header", "delimiter", "quotes", "sheet", "missing")
 MOST_ATTRIBUTES = 64  # of a node type
+MOST_ODD = 0.1  # the share of a column of numbers that may be other text
+_DATE = r"^\d{4}-\d\d-\d\d($|[ T])"
 
 
 class NodeColumns(BaseModel):
@@ -90,11 +98,16 @@ def read_nodes(source: TableSource, columns: NodeColumns, held: Mapping[str, pa.
     def refuse(place: int, error: RowError) -> InputError:
         return InputError(f"{table.where(error.row)}, column {table.names[place].strip()!r}: {error}")
 
+    def warn(place: int, error: RowError) -> None:
+        log.warning("%s", refuse(place, error))
+
     found = {}
     for name, place in places.items():
         try:
-            is_name = name == NAME
-            found[name] = _text(cells[place], columns) if is_name else _typed(cells[place], columns, held.get(name))
+            if name == NAME:
+                found[name] = _text(cells[place], columns)
+            else:
+                found[name] = _typed(cells[place], columns, held.get(name), partial(warn, place))
         except RowError as error:
             raise refuse(place, error) from None
     ids = _text(cells[id_place := place_of(table, columns.id)], columns)
@@ -117,19 +130,46 @@ def _text(column: pa.ChunkedArray, columns: NodeColumns) -> pa.Array:
     return pc.if_else(is_among(values, columns.missing), None, values).take(codes)
 
 
-def _typed(column: pa.ChunkedArray, columns: NodeColumns, held: pa.Array | None) -> pa.Array:
+def _numbers(text: pa.Array, warn: Warn) -> pa.Array | None:
+    """None unless nearly all cells are numbers, or dates, which count as Unix seconds. The few others are missing."""
+    is_gap = says_nothing(text)
+    is_odd = ~is_gap & ~matches(text, NUMBER) & ~matches(text, _DATE) & ~matches(text, r"^[^\pL#]*\pN[^\pL]*$")
+    if is_odd.sum() > MOST_ODD * (~is_gap).sum():
+        return None
+    usable = pc.if_else(is_gap | is_odd, None, text)
+    try:
+        if matches(usable, _DATE).any():
+            numbers = pc.utf8_slice_codeunits(usable, 0, 10).cast(pa.timestamp("s")).cast(pa.int64()).cast(NUMBERS)
+        else:
+            numbers = pa.array(read_amounts(pa.chunked_array([usable])), from_pandas=True)
+    except DoubtfulCommaError:
+        raise
+    except (RowError, pa.ArrowInvalid):
+        return None
+    if is_odd.any():
+        row = int(is_odd.argmax())
+        warn(RowError(row, f"{text[row].as_py()!r} is no number; {is_odd.sum():,} such cells count as missing"))
+    return numbers
+
+
+def _typed(column: pa.ChunkedArray, columns: NodeColumns, held: pa.Array | None, warn: Warn) -> pa.Array:
     kind = None if held is None or held.null_count == len(held) else held.type
     if pa.types.is_struct(column.type) or pa.types.is_map(column.type):
         raise RowError(0, "a cell holds a record", "flatten it")
-    if kind == NUMBERS:
+    is_plain = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+    if kind in (None, NUMBERS) and is_plain:
         return pa.array(read_amounts(column, columns.missing), from_pandas=True)
-    if pa.types.is_nested(column.type):
+    if pa.types.is_nested(column.type) and kind != NUMBERS:
         lists = column.combine_chunks()
     else:
-        text = _text(column, columns)
-        if kind is None and not (columns.separator and pc.any(pc.match_substring(text, columns.separator)).as_py()):
-            with suppress(RowError):
-                return pa.array(read_amounts(column, columns.missing), from_pandas=True)
+        text = pc.utf8_normalize(_text(column, columns), "NFKC")
+        is_list = matches(text, r"^\[").any() or (
+            columns.separator and pc.any(pc.match_substring(text, columns.separator)).as_py()
+        )
+        if (kind == NUMBERS or (kind is None and not is_list)) and (numbers := _numbers(text, warn)) is not None:
+            return numbers
+        if kind == NUMBERS:  # this names the cell at fault
+            return pa.array(read_amounts(column, columns.missing), from_pandas=True)
         lists = _split(text, columns.separator)
     items, sizes = plain_column(lists.flatten()).combine_chunks(), pc.list_value_length(lists).fill_null(0).to_numpy()
     if pa.types.is_nested(items.type):

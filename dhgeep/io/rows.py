@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ from dhgeep.io.times import Earlier, read_later_times, read_times
 log = logging.getLogger("dhgeep")
 
 MAX_RELATIONS = 10_000
+FEW_ROWS = 10_000  # not worth starting threads for
 NAME_ROLES = ("src_type", "relation", "dst_type")
 
 
@@ -63,7 +64,8 @@ class EventRows:
         self.origin = np.arange(len(cells[distinct[0]]))  # each row's place in the table
         roles = [role for role in self.places if role != "time"]
         with ThreadPoolExecutor(pa.cpu_count()) as threads:  # Arrow encodes a column on one
-            coded = threads.map(self._coded, roles, [cells[self.places[role]] for role in roles])
+            each: Any = threads.map if len(self.origin) > FEW_ROWS else map
+            coded = each(self._coded, roles, [cells[self.places[role]] for role in roles])
             self.parts = dict(zip(roles, coded, strict=True))
         times = cells.get(self.places.get("time", -1))
         floats = [role for role in ("src", "dst") if pa.types.is_floating(cells[self.places[role]].type)]

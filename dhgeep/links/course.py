@@ -23,7 +23,9 @@ from dhgeep.links.training import Learner, Recipe, Trial
 VALIDATION, HELD_OUT = 0.8, 0.9  # where these slices start, as shares of the targets' events
 MOST_JUDGED = 2000
 RACE = 120  # steps
-ON_TRIAL = ("succession", "vectors")  # values and attributes are there because the user named them
+# By how many standard errors a kind must be ahead. Vectors need fewer, since a race does not count what their nominees
+# add. Values and attributes are there because the user named them.
+ON_TRIAL = {"succession": 2, "vectors": 1}
 SMALL = Size(members=4, hidden=16, layers=1, token=16)
 LARGE = Size(members=1, hidden=32, layers=2, token=32)
 RECIPES: dict[LookAhead, Recipe] = {
@@ -157,34 +159,36 @@ class Course:
         return Learner(network, self.recipe, self.seed)
 
     def _choose_evidence(self, early: list[Examples], valid: list[Examples]) -> Learner:
-        """Races networks with and without the kinds that are on trial, each of which must be ahead to be added.
+        """Races networks with and without the kinds that are on trial, each of which must be clearly ahead to be added.
 
         From then on, the examples and the gatherer have just the winner's.
         """
         gatherer, size = self.gatherer, self.recipe.sizes[0]
-        everything, encodings = gatherer.outfit, gatherer.context.encodings
+        offered, encodings = gatherer.outfit, gatherer.context.encodings
+        tried: list[str] = [kind for kind in ON_TRIAL if kind in offered.kinds]
+        few = early[:RACE] if tried else early
+
+        def narrowed(batches: Sequence[Examples], left_out: set[str]) -> Iterator[Examples]:
+            columns = offered.columns(self.plan, encodings, left_out)
+            return (batch.with_columns(columns) if left_out else batch for batch in batches)
 
         def raced(left_out: set[str]) -> Learner:
-            columns = everything.columns(self.plan, encodings, left_out)
-            own, judged = ([batch.with_columns(columns) for batch in part] for part in (early[:RACE], valid))
-            learner = self._learner(size, everything.without(left_out), own)
+            own = list(narrowed(few, left_out))
+            learner = self._learner(size, offered.without(left_out), own)
             if valid:
-                learner.train(own, judged, RACE, self._count_step)
+                learner.train(own, list(narrowed(valid, left_out)), RACE, self._count_step)
             return learner
 
-        left_out = {*ON_TRIAL} & {*everything.kinds}
-        best = raced(left_out)
-        for kind in (kind for kind in ON_TRIAL if kind in everything.kinds and valid):
-            if (rival := raced(left_out - {kind})).leads(best, standard_errors=1):
+        best = raced(left_out := set(tried))
+        for kind in tried if valid else ():
+            if (rival := raced(left_out - {kind})).leads(best, ON_TRIAL[kind]):
                 best, left_out = rival, left_out - {kind}
         if left_out:
-            columns = everything.columns(self.plan, encodings, left_out)
-            for part in (early, valid):
-                for number, batch in enumerate(part):
-                    part[number] = batch.with_columns(columns)
-            self.gatherer = Gatherer(
-                gatherer.context, self.plan, gatherer.targets, everything.without(left_out), gatherer.before
-            )
+            for batches in (early, valid):
+                for number, batch in enumerate(narrowed(batches, left_out)):
+                    batches[number] = batch  # one by one, so that they are never held twice
+            outfit = offered.without(left_out)
+            self.gatherer = Gatherer(gatherer.context, self.plan, gatherer.targets, outfit, gatherer.before)
             self.stages = None if "vectors" in left_out else self.stages
         return best
 

@@ -4,7 +4,9 @@ A network shares the chance out among bins of the value's ranks, and among the l
 and the source, since a price or a habit repeats exactly. The mean of that mixture suits any sign and skew.
 """
 
+import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +25,14 @@ from dhgeep.ops.timeline import VALUE_FIELDS
 from dhgeep.signals.context import Context, Encodings
 from dhgeep.signals.values import ROW_FEATURES, TIE_FEATURES, ValueSignal, of_rows, of_ties
 
-BINS, COPIES, HIDDEN = 24, 3, 64
+BINS, COPIES, HIDDEN = 48, 3, 64
+NEGLIGIBLE = 0.003  # a chance that training cannot tell from none, and by which a huge value would swamp a small one
 MOST_EXAMPLES = 150_000
-BATCH, PASSES, FEWEST_STEPS, RATE, WEIGHT_DECAY = 256, 3, 300, 0.01, 0.1
-_TIE, _ROW = VALUE_FIELDS.index("tie latest"), VALUE_FIELDS.index("row latest")
+BATCH, RATE, WEIGHT_DECAY = 256, 0.007, 0.05
+STEPS = (25, 100, 400, 1600)  # the lengths of training that are tried
+VALIDATION = 0.2
+ERROR_WEIGHT = 100
+_TIE, _ROW, _COUNT = map(VALUE_FIELDS.index, ("tie latest", "row latest", "row count"))
 
 
 class Expectation(nn.Module):
@@ -39,7 +45,9 @@ class Expectation(nn.Module):
         self.first = nn.Linear(values * (TIE_FEATURES + 2 * ROW_FEATURES + 2) + 2, hidden)
         self.target = nn.Parameter(torch.zeros(targets, hidden))
         self.second, self.output = nn.Linear(hidden, hidden), nn.Linear(hidden, values * (bins + COPIES))
-        self.prior = nn.Parameter(torch.zeros(targets, values, bins + COPIES))
+        self.prior = nn.Parameter(torch.full((targets, values, bins + COPIES), -5.0))
+        for parameter in self.output.parameters():
+            nn.init.zeros_(parameter)
         self.register_buffer("means", torch.full((targets, values, bins), torch.nan, dtype=torch.float64))
 
     def forward(self, inputs: "_Inputs") -> Tensor:
@@ -57,14 +65,21 @@ class _Inputs(NamedTuple):
     copies: Tensor  # [pairs, values, COPIES]: ranks
 
 
-def _inputs(signal: ValueSignal, queries: Queries, partners: Tensor, targets: Tensor, is_next: Tensor) -> _Inputs:
-    ties, candidates = signal.of_source(queries, partners[:, None]), signal.of_candidates(queries, partners[:, None])
-    sources = signal.of_source(queries)
-    counts = (own[..., VALUE_FIELDS.index("row count")].log1p() / 3 for own in (candidates, sources))
-    features = torch.cat([of_ties(ties), of_rows(candidates), of_rows(sources), *counts], 2)[:, 0]
-    idle = signal.context.history(queries, 1).ages / 3
-    copies = torch.stack([ties[..., _TIE], candidates[..., _ROW], sources[..., _ROW]], 3)[:, 0]
-    return _Inputs(torch.cat([features, idle, is_next[:, None]], 1), targets, copies)
+def _inputs(
+    context: Context, target: MetaPath, row: int, queries: Queries, partners: Tensor, is_next: Tensor
+) -> _Inputs:
+    """The two ends come in the relation's own order, so that both its directions teach each other."""
+    signal, partners = ValueSignal(context, [target]), partners[:, None]
+    ties, ends = (
+        signal.of_source(queries, partners),
+        [signal.of_source(queries), signal.of_candidates(queries, partners)],
+    )
+    ends = ends[::-1] if target[0].reverse else ends
+    counts = (end[..., _COUNT].double().log1p().float() / 3 for end in ends)
+    features = torch.cat([of_ties(ties), *map(of_rows, ends), *counts], 2)[:, 0]
+    idle = context.history(queries, 1).ages / 3
+    copies = torch.stack([ties[..., _TIE], *(end[..., _ROW] for end in ends)], 3)[:, 0]
+    return _Inputs(torch.cat([features, idle, is_next[:, None]], 1), torch.full_like(queries.times, row), copies)
 
 
 def value_names(encodings: Encodings, target: MetaPath) -> list[str]:
@@ -84,15 +99,16 @@ def expected_values(
     partners: Tensor,
 ) -> dict[str, np.ndarray]:
     """For one partner a query, along the target that has a `row` of the network."""
-    encodings = context.encodings
-    rows, is_next = torch.full_like(queries.times, row), torch.full_like(partners, look_ahead == "next").float()
-    inputs = _inputs(ValueSignal(context, [target]), queries, partners, rows, is_next)
+    encodings, is_next = context.encodings, torch.full_like(partners, look_ahead == "next").float()
+    inputs = _inputs(context, target, row, queries, partners, is_next)
     chances, copies, expected = network(inputs).double().exp().cpu().numpy(), inputs.copies.cpu().numpy(), {}
+    chances = (chances - NEGLIGIBLE).clip(min=0)
+    chances /= chances.sum(2, keepdims=True)
     for name in value_names(encodings, target):
         number, scale = encodings.value_names.index(name), encodings.scales[target[0].relation, name]
         means = np.broadcast_to(network.means[row, number].cpu().numpy(), (len(copies), network.means.shape[2]))
         outcomes = np.hstack([means, scale.value(copies[:, number])])
-        expected[name] = np.nansum(chances[:, number] * outcomes, 1)
+        expected[name] = np.nansum(chances[:, number] * outcomes, 1).astype(np.float32)
     return expected
 
 
@@ -100,68 +116,86 @@ def _bins(ranks: Tensor) -> Tensor:
     return ((ranks + 1) * BINS / 2).clamp(max=BINS - 1).nan_to_num(-1).long()
 
 
+class _Lessons(NamedTuple):
+    inputs: _Inputs
+    bins: Tensor  # [pairs, values]: that of the true value, or -1
+
+    def take(self, rows: Tensor) -> "_Lessons":
+        return _Lessons(_Inputs(*(column[rows] for column in self.inputs)), self.bins[rows])
+
+    def loss(self, network: Expectation) -> Tensor:
+        """Log loss, and the squared error of the mean rank, without which a near miss is as bad as any."""
+        every = torch.arange(BINS, device=self.bins.device).expand(*self.bins.shape, -1)
+        outcomes, log_chances = torch.cat([every, _bins(self.inputs.copies)], 2), network(self.inputs)
+        log_loss = -log_chances.where(outcomes == self.bins[..., None], -1e4).logsumexp(2)
+        error = ((log_chances.exp() * outcomes).sum(2) - self.bins) / BINS
+        return ((log_loss + ERROR_WEIGHT * error.square()) * (self.bins >= 0)).mean()
+
+
 def fit_expectation(context: Context, plan: Plan, seed: int) -> Expectation | None:
-    """Learns from the latest events, half of them asked at their own times and half from some way before."""
-    encodings, rng = context.encodings, np.random.default_rng(seed)
-    if not (
-        valued := [
-            target
-            for target in plan.targets
-            if value_names(encodings, target) and len(target_times(context.timeline.graph, target))
-        ]
-    ):
+    """It starts as the plain mean. The latest events say how long training improves on that."""
+    graph, encodings, rng = context.timeline.graph, context.encodings, np.random.default_rng(seed)
+    sizes = {own: len(target_times(graph, own)) for own in plan.targets if value_names(encodings, own)}
+    if not any(sizes.values()):
         return None
     with seeded(seed):
-        network = Expectation(len(plan.targets), len(encodings.value_names), BINS, HIDDEN)
-    total = sum(len(target[0].along(context.timeline.graph.edges)) for target in valued)
-    parts = [
-        _examples(network, context, target, plan.targets.index(target), MOST_EXAMPLES / total, rng) for target in valued
-    ]
-    *columns, bins = map(torch.cat, zip(*parts, strict=True))
-    _train(network.to(context.device), _Inputs(*columns), bins, rng)
-    return network.requires_grad_(False)
+        start = Expectation(len(plan.targets), len(encodings.value_names), BINS, HIDDEN).requires_grad_(False)
+    parts = []
+    for row, target in enumerate(plan.targets):
+        if size := sizes.get(target):
+            count = min(size, max(100, size * MOST_EXAMPLES // sum(sizes.values())))
+            parts.append(_examples(context, target, row, count, _count_bins(start, context, target, row), rng))
+    *columns, bins, is_late = map(torch.cat, zip(*parts, strict=True))
+    lessons, start = _Lessons(_Inputs(*columns), bins), start.to(context.device)
+    early, late = lessons.take(~is_late), lessons.take(is_late)
+    steps, least = 0, late.loss(start)
+    for longer in STEPS if len(early.bins) and len(late.bins) else ():
+        if not (loss := late.loss(_trained(start, early, longer, rng))) < least:
+            break
+        steps, least = longer, loss
+    return _trained(start, lessons, steps, rng)
+
+
+def _count_bins(network: Expectation, context: Context, target: MetaPath, row: int) -> np.ndarray:
+    """Fills the target's row of the means and the prior. Returns [events, values]: each one's bin, or -1."""
+    edges, encodings = target[0].along(context.timeline.graph.edges), context.encodings
+    bins = np.full((len(edges), len(encodings.value_names)), -1, np.int8)
+    for name in value_names(encodings, target):
+        number, values = encodings.value_names.index(name), edges.column(name)
+        bins[:, number] = _bins(torch.from_numpy(encodings.scales[target[0].relation, name].rank(values)).float())
+        sums, counts = (np.bincount(bins[:, number] + 1, own, BINS + 1)[1:] for own in (np.nan_to_num(values), None))
+        network.means[row, number] = torch.from_numpy(sums) / torch.from_numpy(counts)
+        network.prior[row, number, :BINS] = torch.from_numpy(np.log((counts + 1e-3) / counts.sum()))
+    return bins
 
 
 def _examples(
-    network: Expectation, context: Context, target: MetaPath, row: int, share: float, rng: np.random.Generator
+    context: Context, target: MetaPath, row: int, count: int, bins: np.ndarray, rng: np.random.Generator
 ) -> Sequence[Tensor]:
-    """The fields of _Inputs, and each value's bin or -1. Also fills the target's row of the network's means."""
-    (step,), graph, encodings, device = target, context.timeline.graph, context.encodings, context.device
-    edges, bins = step.along(graph.edges), []
-    times, count = target_times(graph, target), min(len(edges), max(100, int(share * len(edges))))
-    rows = np.flatnonzero(times >= np.partition(times, -count)[-count])
-    rows = rows[np.lexsort([own[rows] for own in (*edges.values.values(), edges.hashes(), times)])][-count:]
-    for number, name in enumerate(encodings.value_names):
-        scale, values = encodings.scales.get((step.relation, name)), edges.column(name)
-        own = _bins(torch.from_numpy(scale.rank(values) if scale else np.full(len(edges), np.nan)).float()).numpy()
-        sums, counts = (np.bincount(own + 1, weights, BINS + 1)[1:] for weights in (np.nan_to_num(values), None))
-        network.means[row, number] = torch.from_numpy(sums) / torch.from_numpy(counts)
-        bins.append(own[rows])
-    is_next = rng.random(len(rows)) < 0.5
+    """Of the latest events that have a value: the fields of _Inputs, the bins, and whether each is among the last.
+
+    Half are asked at their own times, and half from some way before.
+    """
+    (step,), graph = target, context.timeline.graph
+    edges, times = step.along(graph.edges), target_times(graph, target)
+    rows = np.flatnonzero((bins >= 0).any(1))
+    rows = rows[times[rows] >= np.sort(times[rows])[-count:][0]]
+    rows = rows[np.lexsort([*bins[rows].T, edges.take(rows).hashes(), times[rows]])][-count:]
+    is_next, is_late = rng.random(len(rows)) < 0.5, np.arange(len(rows)) >= (1 - VALIDATION) * len(rows)
     lags = ~is_next * usual_span(graph.usual(times)) / 4 * np.exp2(-12 * rng.random(len(rows)))
     sources, partners = edges.src[rows] + graph.rows[step.start].start, edges.dst[rows] + graph.rows[step.end].start
-    sources, partners, *others = (
-        torch.tensor(own, device=device)
-        for own in (
-            sources,
-            partners,
-            times[rows] - lags.astype(int),
-            np.full(len(rows), row),
-            is_next,
-            np.stack(bins, 1),
-        )
-    )
-    queries = Queries(sources, torch.zeros_like(sources), others[0])
-    return *_inputs(ValueSignal(context, [target]), queries, partners, others[1], others[2].float()), others[3]
+    tensor = partial(torch.tensor, device=context.device)
+    queries = Queries(tensor(sources), tensor(0 * sources), tensor(times[rows] - lags.astype(int)))
+    inputs = _inputs(context, target, row, queries, tensor(partners), tensor(is_next).float())
+    return *inputs, tensor(bins[rows]), tensor(is_late)
 
 
-def _train(network: Expectation, inputs: _Inputs, bins: Tensor, rng: np.random.Generator) -> None:
-    optimiser, steps = DenseAdam(network), max(FEWEST_STEPS, PASSES * len(bins) // BATCH)
+def _trained(start: Expectation, lessons: _Lessons, steps: int, rng: np.random.Generator) -> Expectation:
+    network = copy.deepcopy(start).requires_grad_(True)
+    optimiser = DenseAdam(network)
     for step in range(steps):
-        rows = torch.tensor(rng.integers(len(bins), size=BATCH), device=bins.device)
-        batch, answers = _Inputs(*(column[rows] for column in inputs)), bins[rows, :, None]
-        is_right = torch.cat([answers == torch.arange(BINS, device=bins.device), answers == _bins(batch.copies)], 2)
+        batch = lessons.take(torch.tensor(rng.integers(len(lessons.bins), size=BATCH), device=lessons.bins.device))
         with torch.enable_grad():
-            loss = -(network(batch).where(is_right, -1e4).logsumexp(2) * (answers[..., 0] >= 0)).mean()
-        grads = torch.autograd.grad(loss, optimiser.parameters)
+            grads = torch.autograd.grad(batch.loss(network), optimiser.parameters)
         optimiser.step(flattened(grads), RATE * (1 - step / steps), step + 1, WEIGHT_DECAY)
+    return network.requires_grad_(False)

@@ -22,14 +22,14 @@ from dhgeep.links.plan import LOOK_AHEADS, WORDS, LookAhead, Plan, choose_half_l
 from dhgeep.links.questions import MOST_ACTS, acts_of, are_repeats, source_gaps, traced_back
 from dhgeep.links.sequences import Stages, train_vectors
 from dhgeep.ops.timeline import Timeline
-from dhgeep.signals.context import Context, Encodings
+from dhgeep.signals.context import Context, Encodings, fit_encoders, fit_scales
 from dhgeep.signals.shelf import Quotas
 
 MOST_TRACED = 4  # sources of an act that they reach by static steps
 MOST_SEARCHED = 12  # targets; more have no meta-paths sought for each
 # Vectors are not tried on fewer events, nor where more links are repeats, unless there are attributes to learn from.
-FEWEST_SEQUENCED, MOST_REPEATED = 5000, 0.5
-BY_ATTRIBUTES = Quotas(unseen=16, rare=16, known=16, shelf=1 << 15)
+FEWEST_SEQUENCED, MOST_REPEATED = 5000, 0.25
+BY_ATTRIBUTES = Quotas(unseen=32, rare=32, known=16, shelf=1 << 15)
 BY_VECTORS = Quotas(unseen=8, rare=8, known=32, shelf=1 << 15)
 
 
@@ -72,7 +72,10 @@ class _Fit:
         kinds: Collection[str],
     ) -> None:
         self.graph, self.targets, self.seed, self.observe = graph, targets, seed, observe
-        self.device, self.kinds, self.encodings = device, kinds, Encodings.fit(graph, seed)
+        self.device, self.kinds = device, kinds
+        self.encodings = Encodings(
+            fit_scales(graph) if "values" in kinds else {}, fit_encoders(graph, seed) if "attributes" in kinds else {}
+        )
         acts, gaps = acts_of(graph, targets, most=MOST_ACTS), source_gaps(graph, targets)
         self.half_lives = {name: choose_half_lives(graph.usual(acts.times), gaps, name) for name in LOOK_AHEADS}
         self.slices = (

@@ -32,7 +32,7 @@ FEWEST_STEPS = 30  # of a stage
 RATE, TABLE_RATE, DECAY = 0.001, 0.012, 0.01
 DROPOUT = 0.3  # of a node's own vector in a step, so that attributes learn to stand in
 AHEAD = 16  # the later partner is one of so many next ones
-FEWEST_EVENTS = 2  # for a vector of its own
+FEWEST_EVENTS = 3  # as an answer or as the partner before one, for a vector of its own
 SCALE = 0.05  # of a vector's first numbers
 NEAR = 4096  # a batch lies within so many examples of its middle
 
@@ -49,7 +49,9 @@ def train_vectors(
 ) -> Stages:
     """Stages also end at the `cuts`, the last of which is the end of the history."""
     rng, acts = np.random.default_rng(seed), acts.distinct()
-    acts = acts.take(np.argsort(acts.times, kind="stable")[-MOST_EXAMPLES:])
+    if len(acts.times) > MOST_EXAMPLES:
+        acts = acts.take(np.sort(rng.permutation(len(acts.times))[:MOST_EXAMPLES]))
+    acts = acts.take(np.argsort(acts.times, kind="stable"))
     places, partners = answers(context.timeline, plan.targets, acts, most=AHEAD)
     kept = np.sort(rng.permutation(len(places))[:MOST_EXAMPLES])
     trainer = _VectorTrainer(context, plan, acts.take(places[kept]), partners[kept], seed, rng)
@@ -84,14 +86,12 @@ class _VectorTrainer:
         self.previous = context.latest(self.queries, 1)[1][:, 0].cpu().numpy()
         self.nodes = self._frequent(len(partners))  # all that will ever have a vector
         self.table = ParameterTable(torch.zeros((len(self.nodes), DIM), device=device))
-        self.rows = torch.full(
-            (context.timeline.graph.num_nodes + 1,), -1, device=device
-        )  # for those that have one now
+        self.rows = torch.full((context.timeline.graph.num_nodes + 1,), -1, device=device)  # of those that have one
         self.known = 0
 
     def _frequent(self, known: int) -> np.ndarray:
         nodes, counts = np.unique(np.concatenate([self.partners[:known], self.previous[:known]]), return_counts=True)
-        return nodes[(counts > FEWEST_EVENTS) & (nodes >= 0)]
+        return nodes[(counts >= FEWEST_EVENTS) & (nodes >= 0)]
 
     def vectors(self) -> Vectors:
         graph, nodes = self.context.timeline.graph, (self.rows >= 0).nonzero()[:, 0]
@@ -126,10 +126,8 @@ class _VectorTrainer:
 
     def _step(self, batch: np.ndarray, later: np.ndarray, rate: float) -> None:
         context, queries = self.context, self.queries.take(self._tensor(batch))
-        history, answered = (
-            context.history(queries, ATTENDED),
-            self._tensor(self.partners[np.stack([batch, later])]).int(),
-        )
+        history = context.history(queries, ATTENDED)
+        answered = self._tensor(self.partners[np.stack([batch, later])]).int()
         partners, sources = history.nodes.clone(), queries.sources.clone()
         nodes = localise([partners, answered, sources], len(self.rows) - 1)
         rows = self.rows[nodes]
@@ -140,9 +138,8 @@ class _VectorTrainer:
             vectors = described.index_add(0, is_kept.nonzero()[:, 0], own)
             met = vectors.index_select(0, partners.clamp(min=0).flatten()).unflatten(0, partners.shape)
             outlooks = self.attention(met, history, described[sources], history.arcs, queries.targets.long())
-            logits = outlooks.transpose(0, 1) @ vectors.index_select(0, answered.flatten()).view(
-                OUTLOOKS, len(batch), -1
-            ).transpose(1, 2)
+            keys = vectors.index_select(0, answered.flatten()).unflatten(0, answered.shape)
+            logits = outlooks.transpose(0, 1) @ keys.transpose(1, 2)
             labels = torch.arange(len(batch), device=nodes.device).repeat(OUTLOOKS)
             loss = cross_entropy(logits.flatten(0, 1), labels)
         grad, *grads = torch.autograd.grad(loss, [own, *self.optimiser.parameters], materialize_grads=True)

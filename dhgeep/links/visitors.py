@@ -23,6 +23,8 @@ from dhgeep.ops.timeline import NodeEvents, Timeline, salts_of
 
 log = logging.getLogger("dhgeep")
 
+_NONE = Edges(np.empty(0, np.int32), np.empty(0, np.int32), None)
+
 
 class Visitors:
     """The nodes of one type in a table of events, each with its own events alone: no visitor sees another's."""
@@ -31,23 +33,13 @@ class Visitors:
         self, graph: TemporalGraph, first_step: Step, tables: Sequence[Events], asked: Sequence[str] | None
     ) -> None:
         """With `asked`, those are the visitors, whether the tables have events of theirs or not."""
-        self.graph, self.node_type, node_type = graph, first_step.start, first_step.start
+        self.graph, self.node_type = graph, first_step.start
         rows = [own for events in tables for own in self._rows(events)]
-        # Within one type, the visitors are those who take the target's first step, or who act in another relation.
-        passive = {
-            step
-            for step, *_ in rows
-            if step.start == step.end and step.reverse != (first_step.reverse and step.relation == first_step.relation)
-        }
-        text = (
-            [id for step, ids, *_ in rows if step not in passive for id in ids.to_pylist()] if asked is None else asked
-        )
-        if asked is None and not text:
-            raise InputError(f"the history has no event of any {node_type}")
-        numbers = graph.find(node_type, text)
-        spelled = graph.ids[node_type].take(pa.array(numbers, mask=numbers < 0)).to_pylist()
-        distinct = {own or id.strip(): number for own, id, number in zip(spelled, text, numbers, strict=True)}
-        self.ids, self.numbers = pa.array(list(distinct), pa.large_string()), np.array(list(distinct.values()), int)
+        if asked is None:
+            asked = [own for step, ids, *_ in rows if _is_an_act(step, first_step) for own in ids.to_pylist()]
+            if not asked:
+                raise InputError(f"the history has no event of any {self.node_type}")
+        self.ids, self.numbers = graph.each_once(self.node_type, asked, graph.find(self.node_type, asked))
 
         self._events: dict[Step, list[Edges]] = {}
         self.places, strangers = IdIndex(self.ids, spelling_of(graph.readings)).find, set[str]()
@@ -57,9 +49,7 @@ class Visitors:
             strangers.update(neighbour_ids.take(edges.dst[(own.src >= 0) & (own.dst < 0)]).to_pylist())
             self._events.setdefault(step, []).append(own.take((own.src >= 0) & (own.dst >= 0)))
         if strangers:
-            log.warning(
-                "the history's events with %s are left out: the model knows no such nodes", listed(sorted(strangers), 3)
-            )
+            log.warning("left out the history's events with %s, which the model lacks", listed(sorted(strangers), 3))
 
     def _rows(self, events: Events) -> list[tuple[Step, pa.Array, pa.Array, Edges]]:
         """For each step from the type: the ids at its start and at its end, and its edges among those."""
@@ -83,9 +73,8 @@ class Visitors:
         if edges.time is None:
             return edges
         covering = self.graph.clock.covering(events.clock)
-        return edges.with_time(
-            covering.convert(edges.time, events.clock) // 10 ** covering.shift_from(self.graph.clock)
-        )
+        finer = 10 ** covering.shift_from(self.graph.clock)
+        return edges.with_time(covering.convert(edges.time, events.clock) // finer)
 
     def visits(self, timeline: Timeline, now: int, is_exact: bool) -> Visits:
         """Each visitor's events after those that the graph has of it, read up to `now`.
@@ -117,4 +106,6 @@ class Visitors:
         return Visits(entries, torch.arange(len(ends), dtype=torch.int32), torch.from_numpy(ends))
 
 
-_NONE = Edges(np.empty(0, np.int32), np.empty(0, np.int32), None)
+def _is_an_act(step: Step, first_step: Step) -> bool:
+    """Within one type, the visitors are the senders, unless the target asks about the receivers."""
+    return step.start != step.end or step.reverse == (first_step.reverse and step.relation == first_step.relation)

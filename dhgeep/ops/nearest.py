@@ -10,13 +10,19 @@ SCORES_AT_ONCE = 1 << 22
 MARGIN = 8
 
 
-def top_columns(scores: Tensor, k: int) -> Tensor:
-    """The columns of each row's k highest scores, highest first; -1 once only -inf is left."""
+def top_columns(scores: Tensor, k: int, windows: tuple[Tensor, Tensor, Tensor] | None = None) -> Tensor:
+    """The columns of each row's k highest scores, highest first; -1 once only -inf is left.
+
+    With `windows` of after, until and times, a column counts only for the rows with `after < time <= until`.
+    """
     if scores.is_cuda:
+        if windows:
+            after, until, times = windows
+            scores = scores.where((after < times[:, None]) & (times[:, None] <= until), -torch.inf)
         best = scores.topk(k)
         return best.indices.int().masked_fill(best.values == -torch.inf, -1)
     columns = torch.empty((len(scores), k), dtype=torch.int32)
-    _C.top_columns(launch(), scores, columns)
+    _C.top_columns(launch(), scores, windows, columns)
     return columns
 
 

@@ -143,3 +143,21 @@ class ExactEvidence:
                 *(later.count(step), sum(time == last for time, _, _ in events)),
             ]
         return tokens
+
+    def succession(self, source: Node, step: Step, seeds: int) -> dict[Node, np.ndarray]:
+        """[just after, after, before, at once] by [last, recent, all, of late], where no limit binds."""
+        own, sums = self.events(source, None), defaultdict[Node, np.ndarray](lambda: np.zeros((4, 4)))
+        latest = {(way, node): time for time, way, node in own if node[0] == step.end and time != STATIC}
+        for (_, seed), time in latest.items():
+            later, at_once = sum(other > time for other, _, _ in own), sum(other == time for other, _, _ in own)
+            last, recent = np.exp(-later) / at_once, np.exp(-0.15 * later) / 4
+            meetings = self.events(seed, step.flipped())
+            for peer, met in {node: when for when, _, node in meetings if node != source}.items():
+                weights = np.array([last, recent, 1 / seeds, (last + recent) * self._counts([met])[2]])
+                events = self.events(peer, step)
+                weights /= (len(meetings) + 4) * sum(when == met for when, _, _ in events) ** 0.5
+                for when, _, node in events:
+                    between = sum(min(met, when) < other < max(met, when) for other, _, _ in events)
+                    places = np.exp(-between * np.array([0.9, 0.1, 0.3, 0])) * [1, 1 / 4, 1 / 2, 1]
+                    sums[node] += np.outer(places * [when > met, when > met, when < met, when == met], weights)
+        return dict(sums)

@@ -140,11 +140,8 @@ class Predictor:
         """The distinct ids, and their numbers: -1 for one that the model has not seen."""
         if sources is None:
             return self.graph.ids[self.src_type], np.arange(self.graph.counts[self.src_type])
-        text, ids = ids_as_text(sources), self.graph.ids[self.src_type]
-        found = (self.graph.numbers if unknown == "error" else self.graph.find)(self.src_type, text)
-        spelled = ids.take(pa.array(found, mask=found < 0)).to_pylist()
-        numbers = {own or asked.strip(): number for own, asked, number in zip(spelled, text, found, strict=True)}
-        return pa.array(list(numbers), pa.large_string()), np.array(list(numbers.values()), int)
+        text, find = ids_as_text(sources), self.graph.numbers if unknown == "error" else self.graph.find
+        return self.graph.each_once(self.src_type, text, find(self.src_type, text))
 
     def _named(self, sources: Ids) -> tuple[pa.Array, np.ndarray]:
         """Each source's id and number."""

@@ -23,8 +23,8 @@ class SessionPredictor(Predictor):
         self.visitors = Visitors(
             scorer.graph, usual.target[0], history, None if sources is None else ids_as_text(sources)
         )
-        self.visits = self.visitors.visits(scorer.ranker.timeline, scorer.now, is_exact=usual.at is not None)
-        self.forecaster = replace(scorer, visitors=(self.visitors.numbers, self.visits))
+        visits = self.visitors.visits(scorer.ranker.timeline, scorer.now, is_exact=usual.at is not None)
+        self.forecaster = replace(scorer, visitors=(self.visitors.numbers, visits))
 
     def _sources(self, sources: Ids | None, unknown: str) -> tuple[pa.Array, np.ndarray]:
         return self.visitors.ids, np.arange(len(self.visitors.ids))

@@ -25,6 +25,9 @@ def updated(fitted: Fitted, arrivals: Arrivals, overlap: bool | None, intensity:
             "update it from Python, with model.update(events, intensity=...)"
         )
     old, graph = fitted.graph, extended(arrivals.graph, *arrivals.events, overlap=overlap)
+    for (node_type, name), encoder in fitted.forecaster.encodings.encoders.items() if fitted.forecaster else ():
+        if not encoder.fits(graph.attributes.columns[node_type, name]):
+            raise InputError(f"the attribute {name!r} of {node_type} was of another kind in training: {encoder.kind}")
     is_changed = graph.num_events != old.num_events or graph.counts != old.counts
     new = _trained_on(fitted, graph, intensity) if is_changed else fitted
     if (redescribed := graph.attributes.changes_from(old.attributes)) and not is_changed:

@@ -15,6 +15,7 @@ from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import STATIC
 from dhgeep.ops.evidence import Queries
+from dhgeep.ops.rows import gather_rows
 from dhgeep.ops.timeline import VALUE_FIELDS, NodeEvents, Timeline
 from dhgeep.signals.encoders import Encoder
 
@@ -45,17 +46,18 @@ class Encodings:
     scales: Mapping[tuple[Relation, str], ValueScale] = field(default_factory=dict)
     encoders: Mapping[Attribute, Encoder] = field(default_factory=dict)
 
-    @classmethod
-    def fit(cls, graph: TemporalGraph, seed: int) -> "Encodings":
-        values = {(r, name): own for r, edges in graph.edges.items() for name, own in sorted(edges.values.items())}
-        return cls(
-            {key: ValueScale.fit(own) for key, own in values.items() if not np.isnan(own).all()},
-            {key: Encoder.fit(own, np.random.default_rng(seed)) for key, own in graph.attributes.features()},
-        )
-
     @cached_property
     def value_names(self) -> list[str]:
         return sorted({name for _, name in self.scales})
+
+
+def fit_scales(graph: TemporalGraph) -> dict[tuple[Relation, str], ValueScale]:
+    values = {(r, name): own for r, edges in graph.edges.items() for name, own in sorted(edges.values.items())}
+    return {key: ValueScale.fit(own) for key, own in values.items() if not np.isnan(own).all()}
+
+
+def fit_encoders(graph: TemporalGraph, seed: int) -> dict[Attribute, Encoder]:
+    return {key: Encoder.fit(own, np.random.default_rng(seed)) for key, own in graph.attributes.features()}
 
 
 class Content(NamedTuple):
@@ -70,7 +72,8 @@ class Content(NamedTuple):
 
     def of(self, nodes: Tensor) -> Tensor:
         rows = self.rows(nodes)
-        return self.table[rows.clamp(min=0)] * (rows >= 0)[..., None]
+        block = self.table.new_empty((rows.numel(), self.table.shape[1]))
+        return gather_rows(self.table, rows.flatten().long(), block).unflatten(0, rows.shape)
 
 
 class LatestEvents(NamedTuple):

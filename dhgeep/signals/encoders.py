@@ -12,11 +12,11 @@ from torch import Tensor
 
 from dhgeep.graph.attributes import kind_of
 from dhgeep.io.cells import TEXT, as_text
-from dhgeep.io.nodes import NUMBERS, as_lists, vector_length
+from dhgeep.io.nodes import LABELS, NUMBERS, VECTORS, as_lists, vector_length
 
 Kind = Literal["number", "vector", "category", "list", "text"]
 
-PRINCIPAL, RANDOM = 32, 64  # the axes to which a wider encoding is reduced
+PRINCIPAL, RANDOM = 32, 128  # the axes to which a wider encoding is reduced
 KNOTS = 8
 MOST_TERMS = 20_000
 MOST_FITTED = 200_000  # nodes
@@ -52,6 +52,10 @@ class Encoder(NamedTuple):
     @property
     def width(self) -> int:
         return self.axes.shape[1] if len(self.axes) else max(1, len(self.terms) + len(self.landmarks))
+
+    def fits(self, column: pa.Array) -> bool:
+        kind = {"number": NUMBERS, "vector": VECTORS}.get(self.kind, LABELS)
+        return column.type == kind and (kind != VECTORS or vector_length(column) in (0, len(self.landmarks)))
 
     def __call__(self, column: pa.Array) -> Tensor:
         """[nodes, width]; zeros where nothing is known."""

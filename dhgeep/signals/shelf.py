@@ -1,14 +1,16 @@
 """The nodes among which a search by vectors nominates, and how new ones get their share of the places."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from dhgeep.graph.schema import MetaPath
-from dhgeep.io.clock import LIMIT
+from dhgeep.io.clock import LIMIT, STATIC
 from dhgeep.ops.evidence import Queries
 from dhgeep.ops.nearest import top_columns
 from dhgeep.signals.context import Context
@@ -36,8 +38,7 @@ class _Rack(NamedTuple):
     nodes: Tensor  # rising
     keys: Tensor  # [nodes, dim]
     bias: Tensor
-    first: Tensor  # the time of each one's first event
-    warm: Tensor  # and of the one that makes FEW_EVENTS
+    bounds: Tensor  # [4, nodes]: the times between which each is unseen, rare and known
 
 
 class Shelf:
@@ -69,8 +70,12 @@ class Shelf:
                 keys, bias = describe(shelved)
                 # Nodes that are just alike are told apart by a hash of their ids, and not by rounding.
                 bias = bias + 1e-3 * (timeline.salts[nodes] / 2**63).to(device)
-                times = (torch.from_numpy(timeline.nth_times(nodes, n)).to(device) for n in (0, FEW_EVENTS - 1))
-                self._racks[types.index(node_type)] = _Rack(shelved, keys, bias, *times)
+                bounds = np.broadcast_arrays(
+                    STATIC, *(timeline.nth_times(nodes, n) for n in (0, FEW_EVENTS - 1)), LIMIT
+                )
+                self._racks[types.index(node_type)] = _Rack(
+                    shelved, keys, bias, torch.tensor(np.stack(bounds), device=device)
+                )
 
     def nominate(self, queries: Queries, vectors: Tensor) -> Tensor:
         """int32 [queries, all quotas]: those whose keys have the highest inner products with the `vectors`."""
@@ -78,7 +83,7 @@ class Shelf:
         _, partners = self.context.latest(queries, RECENT_PARTNERS)
         for number, rack in self._racks.items():
             if len(rows := (self._types[queries.targets] == number).nonzero()[:, 0]):
-                nominees[rows] = _best(rack, vectors[rows], queries.times[rows, None], partners[rows], self.quotas)
+                nominees[rows] = _best(rack, vectors[rows], queries.times[rows], partners[rows], self.quotas)
         return nominees
 
 
@@ -86,15 +91,10 @@ def _best(rack: _Rack, vectors: Tensor, times: Tensor, partners: Tensor, quotas:
     scores = torch.addmm(rack.bias, vectors, rack.keys.T)
     places = torch.searchsorted(rack.nodes, partners).clamp_(max=len(rack.nodes) - 1)
     scores.scatter_add_(1, places, torch.where(rack.nodes[places] == partners, -torch.inf, 0.0))
-    bands = [(quotas.known, scores)]
-    if quotas.unseen or quotas.rare:
-        is_unseen, is_rare = rack.first >= times, rack.warm >= times
-        masks = is_unseen, is_rare ^ is_unseen, ~is_rare
-        bands = [(count, scores.where(mask, -torch.inf)) for count, mask in zip(quotas[:3], masks, strict=True)]
-    columns = torch.cat([_top(own, count) for count, own in bands], 1)
+    bands = [(count, (*own, times)) for count, own in zip(quotas[:3], pairwise(rack.bounds), strict=True)]
+    parts = []
+    for count, windows in bands if quotas.unseen or quotas.rare else [(quotas.known, None)]:
+        best = top_columns(scores, min(count, len(rack.nodes)), windows)
+        parts.append(pad(best, (0, count - best.shape[1]), value=-1))
+    columns = torch.cat(parts, 1)
     return rack.nodes[columns].where(columns >= 0, -1)
-
-
-def _top(scores: Tensor, count: int) -> Tensor:
-    columns = top_columns(scores, min(count, scores.shape[1]))
-    return torch.nn.functional.pad(columns, (0, count - columns.shape[1]), value=-1)

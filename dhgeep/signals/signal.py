@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-import torch
 from torch import Tensor
 
 from dhgeep.ops.evidence import Pools, Queries
-from dhgeep.ops.nearest import affinities
 
 
 class Widths(NamedTuple):
@@ -36,13 +34,3 @@ class Signal(Protocol):
 
     def features(self, queries: Queries, pools: Pools) -> Addition:
         """What is said of a candidate depends on no other candidate or query."""
-
-
-def inner_products(queries: Tensor, table: Tensor, squares: Tensor, rows: Tensor) -> Tensor:
-    """Of `queries` [batch, dim] with `table[rows]`, whose squared lengths are `squares`; 0 at -1.
-
-    Unlike a matrix product, it rounds alike in any batch.
-    """
-    closeness = affinities(queries.contiguous(), table, rows.contiguous())
-    products = (closeness + queries.square().sum(1, keepdim=True) + squares[rows]) / 2
-    return torch.where((rows >= 0) & (squares[rows] > 0), products, 0)

@@ -15,7 +15,7 @@ from dhgeep.ops.evidence import Pools, Queries
 from dhgeep.ops.tiles import tiled
 from dhgeep.signals.context import Context, Encodings, LatestEvents
 from dhgeep.signals.shelf import Quotas, Shelf
-from dhgeep.signals.signal import Addition, Widths, inner_products
+from dhgeep.signals.signal import Addition, Widths
 
 FADES = (1.0, 0.25, 0.03)  # how attention starts in each head, per later event
 OUTLOOKS = 2  # the source's vector for its next partner, and for any of its later ones
@@ -93,17 +93,13 @@ class VectorSignal:
         nodes = torch.cat([is_held.nonzero()[:, 0], own.new_full((1,), -1)])
         self._described = self.attention.described(context, nodes)
         self._table = self._described.index_add(0, self._rows[own], vectors.table)
-        self._squares = self._table.square().sum(1)
-        counts = torch.zeros_like(self._squares).index_copy_(0, self._rows[own].long(), vectors.counts)
+        counts = self._table.new_zeros(len(nodes)).index_copy_(0, self._rows[own].long(), vectors.counts)
         self._log_counts = counts.double().log1p().float()
         self._shelf = Shelf(context, targets, before, quotas, np.asarray(is_held[:-1].cpu()), self._keys)
 
     @staticmethod
     def widths() -> Widths:
         return Widths(pair=OUTLOOKS + 1)
-
-    def _rows_of(self, nodes: Tensor) -> Tensor:
-        return self._rows[nodes.clamp(max=len(self._rows) - 1)]
 
     def _keys(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
         return self._table[self._rows[nodes]], POPULARITY * self._log_counts[self._rows[nodes]]
@@ -117,6 +113,6 @@ class VectorSignal:
         return [self._shelf.nominate(queries, self._of_sources(queries).mean(1))]
 
     def features(self, queries: Queries, pools: Pools) -> Addition:
-        rows = self._rows_of(pools.candidates)
-        scores = [inner_products(own, self._table, self._squares, rows) for own in self._of_sources(queries).unbind(1)]
-        return Addition(torch.stack([*scores, self._log_counts[rows]], 2))
+        rows = self._rows[pools.candidates]
+        scores = self._of_sources(queries) @ self._table[rows].transpose(1, 2)
+        return Addition(torch.cat([scores.transpose(1, 2), self._log_counts[rows, None]], 2))

@@ -56,9 +56,8 @@ def restored(saved: SavedForecaster, weights: dict[str, Tensor], schema: Schema,
     with seeded(0):  # modules draw their first weights
         for look_ahead in LOOK_AHEADS:
             own = getattr(saved, look_ahead)
-            outfit = Outfit(
-                own.limits, tuple(own.evidence), *(Quotas(*own.nominees[by]) for by in ("attributes", "vectors"))
-            )
+            quotas = {f"by_{kind}": Quotas(*counts) for kind, counts in own.nominees.items()}
+            outfit = Outfit(own.limits, tuple(own.evidence), **quotas)
             network = Network(own.size, outfit.total_widths(plan, encodings), len(plan.steps), len(metapaths))
             network = signals.filled(network, weights, f"{look_ahead}.network", device)
             compression = signals.filled(Compression(plan.width), weights, f"{look_ahead}.compression", device)

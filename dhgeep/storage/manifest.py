@@ -34,8 +34,8 @@ class SavedHead(BaseModel):
 
     half_lives: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     limits: Limits
-    evidence: list[EvidenceKind]
-    nominees: dict[Literal["attributes", "vectors"], tuple[Count, Count, Count, NonNegativeInt]]
+    evidence: list[EvidenceKind] = []
+    nominees: dict[Literal["attributes", "vectors"], tuple[Count, Count, Count, NonNegativeInt]] = {}
     size: Size
     prior: Prior
     prior_weight: float
@@ -62,9 +62,9 @@ class SavedForecaster(BaseModel):
     steps: list[str]
     shapes: Annotated[list[Annotated[str, Field(pattern=r"^[TtFf*]{1,4}$")]], Field(min_length=2, max_length=32)]
     metapaths: Annotated[dict[str, Annotated[list[str], Field(max_length=32)]], Field(min_length=1)]  # by target
-    values: list[tuple[str, str]]  # relations and names
-    attributes: list[SavedEncoder]
-    vectors: dict[str, NonNegativeInt] | None  # how many nodes of each type have one
+    values: list[tuple[str, str]] = []  # relations and names
+    attributes: list[SavedEncoder] = []
+    vectors: dict[str, NonNegativeInt] | None = None  # how many nodes of each type have one
     period: SavedHead
     next: SavedHead
 

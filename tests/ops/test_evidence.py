@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import graph_of, graphs, heterograph, shop
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from dhgeep import TemporalGraph
 from dhgeep.ops import reference
-from dhgeep.ops.evidence import Evidence, Limits, Pools, Queries, compress_
+from dhgeep.ops.evidence import SUCCESSION_SENSITIVITY, Evidence, Limits, Pools, Queries, compress_
 from dhgeep.ops.timeline import Timeline
 
 HALF_LIVES = (8, 2, 0.5)
@@ -70,6 +71,49 @@ def test_each_query_matches_the_exact_sums_at_its_own_time(graph, times, target,
             if place >= 0:
                 np.testing.assert_allclose(found, tokens.pop((graph.schema.steps[arc], pool[place])), 2e-4, 1e-9)
         assert not tokens
+
+
+@given(graph=graphs(), times=TIMES, target=st.sampled_from(["r", "s", "^s"]))
+def test_succession_matches_the_exact_sums(graph, times, target, device):
+    pools = gather(graph, [target], range(5), times, device=device, seeds=32, peers=128, reach=32)
+    for source, now in enumerate(times):
+        exact = reference.ExactEvidence(graph, now, HALF_LIVES).succession(named(source), *pattern(graph, target), 32)
+        pool = [named(candidate) for candidate in pools.candidates[source].tolist() if candidate >= 0]
+        assert set(pool) >= set(exact) - {named(source)}
+        for candidate, found in zip(pool, pools.more_pairs[source], strict=False):
+            expected = np.log1p(SUCCESSION_SENSITIVITY * exact.get(candidate, np.zeros(16))).flatten()
+            np.testing.assert_allclose(found, expected, rtol=2e-4, atol=1e-5)
+
+
+@given(graphs(), st.integers(-3, 8), st.data())
+def test_running_means_of_values_are_those_of_the_events_so_far(graph, now, data):
+    edges, timeline = graph.edges["a", "r", "b"], Timeline(graph, HALF_LIVES)
+    some = st.lists(st.sampled_from([np.nan, -1, 0.25, 1]), min_size=len(edges), max_size=len(edges))
+    values, (arc,) = np.array(data.draw(some)), graph.schema.arcs(graph.schema.path("r"))
+    sums = timeline.value_sums([values if own == arc else None for own in range(len(graph.schema.steps))])
+    past = pd.DataFrame({"src": edges.src, "dst": edges.dst + 5, "time": edges.time, "value": values})
+    past = past[past.time < now].dropna()
+
+    def latest_and_mean(rows):
+        return [rows.value[rows.time == rows.time.max()].mean(), rows.value.mean()]
+
+    sources, partners = torch.arange(5, dtype=torch.int32), torch.arange(5, 10, dtype=torch.int32)
+    asked = sources[:, None], torch.tensor(arc, dtype=torch.int32), torch.tensor(now)
+    of_rows, of_ties = sums[timeline.last_slots(*asked)], sums[timeline.last_slots(*asked, partners)]
+    for source in range(5):
+        row = past[past.src == source]
+        np.testing.assert_allclose(of_rows[source, 0, [2, 4, 5]], [*latest_and_mean(row), len(row)], atol=1e-6)
+        expected = [latest_and_mean(row[row.dst == partner]) for partner in range(5, 10)]
+        np.testing.assert_allclose(of_ties[source, :, :2], expected, atol=1e-6)
+
+
+@given(graphs(), st.integers(-3, 8))
+def test_the_latest_events_are_those_before_the_time_latest_first(graph, now):
+    timeline, exact = Timeline(graph, HALF_LIVES), reference.ExactEvidence(graph, now, HALF_LIVES)
+    slots = timeline.latest(torch.arange(10, dtype=torch.int32), torch.full((10,), now), 4).numpy()
+    for node, own in enumerate(slots):
+        expected = [time for time, _, _ in exact.events(named(node), None)][::-1][:4]
+        assert timeline.times[own[own >= 0]].tolist() == expected
 
 
 def figures(pools):

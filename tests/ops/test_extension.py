@@ -105,7 +105,7 @@ def calls():
         "adam_rows": [longs(1), floats(1, 20), 0.1, 0.9, 0.9, 1e-8, floats(4, 20), floats(4, 2, 20)],
         "localise": [[ints(3)], 4, longs(4)],
         "affinities": [floats(2, 20), floats(4, 20), ints(2, 3), floats(2, 3)],
-        "top_columns": [floats(2, 70), ints(2, 3)],
+        "top_columns": [floats(2, 70), (longs(70), longs(70) + 5, longs(2) + 1), ints(2, 3)],
         "count_rows": [arcs, ints(2, 2)],
         "build_timeline": [arcs, 2 * UNBUILT[0], longs(2), longs(2), _C.Timeline(*UNBUILT, (4, 2, 1))],
         "build_boards": [ints(3), longs(3), torch.tensor([1, 3]), longs(2), (4, 2, 1), ints(2, 2)],

@@ -96,6 +96,9 @@ def test_top_columns_is_a_stable_sort_without_the_barred(width, k):
     ordered = scores.sort(descending=True, stable=True)
     expected = ordered.indices.where(ordered.values > -torch.inf, -1)[:, :k]
     assert top_columns(scores, min(k, width)).tolist() == expected.tolist()
+    after, times = torch.arange(width) % 5, torch.arange(len(scores))
+    within = scores.where((after < times[:, None]) & (times[:, None] <= after + 2), -torch.inf)
+    assert torch.equal(top_columns(scores, k, (after, after + 2, times)), top_columns(within, k))
 
 
 def test_nearest(device):
