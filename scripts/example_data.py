@@ -21,3 +21,16 @@ orders[is_later].to_csv(folder / "orders-july.csv", index=False)
 views[views.Day < "2024-07-01"].to_csv(folder / "views.csv", index=False)
 tags = [aisles[p % 4] + "|gift" * (p % 5 == 0) for p in range(44)]
 pd.DataFrame({"Product": [f"P{p}" for p in range(44)], "Tags": tags}).to_csv(folder / "products.csv", index=False)
+
+things = [["spade", "hose", "planter"], ["pan", "kettle", "whisk"], ["drum", "flute", "banjo"], ["ball", "bat", "net"]]
+names = [f"{['Red', 'Green', 'Blue', 'Black'][p // 12]} {things[p % 4][p // 4 % 3]}" for p in range(44)]
+catalogue = {
+    "Product": [f"P{p}" for p in range(44)],
+    "Name": names,
+    "Tags": tags,
+    "Price": rng.integers(4, 60, 44) - 0.01,
+}
+pd.DataFrame(catalogue).to_csv(folder / "catalogue.csv", index=False)
+visits = {"Customer ID": ["ann", "ann", "bob", "bob"], "Product": ["P2", "P6", "P1", "P13"]}
+visits["Order date"] = ["2024-07-01", "2024-07-02"] * 2
+pd.DataFrame(visits).to_csv(folder / "visitors.csv", index=False)
