@@ -82,7 +82,7 @@ struct Evidence : Team {
   SourceEvidence* own;      // [batch]
   Token* tokens;            // [batch, places.ties]: the latest ties that lead to a candidate
   TokenKey* token_keys;     // [batch, places.ties]
-  Succession* successions;  // [batch, pool]
+  Succession* successions;  // [batch, pool]: like `seeds`, only if there is succession
   SeedActivities* seeds;    // [batch]
 
   // One worker's memory.

@@ -1,6 +1,7 @@
 """Reads a table with a row for each node. An attribute becomes numbers, lists of labels, or vectors."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -163,9 +164,7 @@ def _typed(column: pa.ChunkedArray, columns: NodeColumns, held: pa.Array | None,
         lists = column.combine_chunks()
     else:
         text = pc.utf8_normalize(_text(column, columns), "NFKC")
-        is_list = matches(text, r"^\[").any() or (
-            columns.separator and pc.any(pc.match_substring(text, columns.separator)).as_py()
-        )
+        is_list = matches(text, r"^\[" + (f"|{re.escape(columns.separator)}" if columns.separator else "")).any()
         if (kind == NUMBERS or (kind is None and not is_list)) and (numbers := _numbers(text, warn)) is not None:
             return numbers
         if kind == NUMBERS:  # this names the cell at fault
@@ -185,7 +184,7 @@ def _typed(column: pa.ChunkedArray, columns: NodeColumns, held: pa.Array | None,
 def _split(text: pa.Array, separator: str | None) -> pa.Array:
     """Also a list or an array that Python or JSON has written out."""
     if not pc.all(pc.match_substring_regex(text, r"(?s)^\[.*\]$")).as_py():
-        return pc.split_pattern(text, separator) if separator else as_lists(text, np.ones(len(text), int))
+        return pc.split_pattern(text, separator) if separator else as_lists(text.drop_null(), np.array(text.is_valid()))
     inner = pc.replace_substring_regex(text, r"""^\[\s*['"]?|['"]?\s*\]$""", "")
     between = r"""['"]\s*,?\s*['"]""" if matches(text, r"""^\[\s*['"]""").any() else r"\s*,\s*|\s+"
     return pc.split_pattern_regex(pc.if_else(pc.equal(inner, ""), None, inner), between)

@@ -61,7 +61,7 @@ class Gatherer:
     """For some targets, which the plan need not have. Nodes are numbered across all types."""
 
     def __init__(self, context: Context, plan: Plan, targets: Sequence[MetaPath], outfit: Outfit, before: int) -> None:
-        """No query is earlier than `before`, if the results are not to depend on later events."""
+        """Which nodes of a large type can be nominated depends on the events before `before`."""
         self.context, self.targets, self.outfit, self.before = context, targets, outfit, before
         self.timeline, self.device = context.timeline, context.device
         limits = outfit.limits if "succession" in outfit.kinds else outfit.limits.model_copy(update={"seeds": 0})

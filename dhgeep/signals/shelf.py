@@ -70,12 +70,9 @@ class Shelf:
                 keys, bias = describe(shelved)
                 # Nodes that are just alike are told apart by a hash of their ids, and not by rounding.
                 bias = bias + 1e-3 * (timeline.salts[nodes] / 2**63).to(device)
-                bounds = np.broadcast_arrays(
-                    STATIC, *(timeline.nth_times(nodes, n) for n in (0, FEW_EVENTS - 1)), LIMIT
-                )
-                self._racks[types.index(node_type)] = _Rack(
-                    shelved, keys, bias, torch.tensor(np.stack(bounds), device=device)
-                )
+                first, fifth = (timeline.nth_times(nodes, number) for number in (0, FEW_EVENTS - 1))
+                bounds = torch.tensor(np.stack(np.broadcast_arrays(STATIC, first, fifth, LIMIT)), device=device)
+                self._racks[types.index(node_type)] = _Rack(shelved, keys, bias, bounds)
 
     def nominate(self, queries: Queries, vectors: Tensor) -> Tensor:
         """int32 [queries, all quotas]: those whose keys have the highest inner products with the `vectors`."""

@@ -215,5 +215,7 @@ def test_a_dgl_graph_brings_vectors_and_an_update_changes_them():
     model.update(nodes={"item": pd.DataFrame({"id": [40], "x": [np.eye(40)[1]]})})
     assert model.graph.attributes.columns["item", "x"].to_pylist()[40][:2] == [0, 1]
     assert "40" in set(model.predict(top=41).dst)
+    model.update(nodes=pd.DataFrame({"id": [3], "x": [None]}))
+    assert model.graph.attributes.columns["item", "x"].null_count == 1
     with pytest.raises(InputError, match="the vector has 2 numbers, and the others 40"):
         model.update(nodes=pd.DataFrame({"id": [41], "x": [[0.5, 1]]}))
