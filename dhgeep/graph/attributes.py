@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dhgeep.errors import InputError
-from dhgeep.io.nodes import LABELS, MOST_ATTRIBUTES, NAME, NUMBERS, VECTORS, NodeColumns, vector_length
+from dhgeep.io.kinds import LABELS, NUMBERS, VECTORS, vector_length
+from dhgeep.io.nodes import MOST_ATTRIBUTES, NAME, NodeColumns
 
 Attribute = tuple[str, str]  # a node type and a name
 
@@ -19,7 +20,7 @@ FEWEST_TEXTS = 64  # distinct ones; fewer phrases are categories
 
 @dataclass(frozen=True, eq=False)
 class Attributes:
-    """A column has a cell for each node of its type, null where nothing is known. io/nodes.py has the kinds."""
+    """A column has a cell for each node of its type, null where nothing is known. io/kinds.py has the types."""
 
     columns: Mapping[Attribute, pa.Array] = field(default_factory=dict)
     readings: tuple[NodeColumns, ...] = ()  # how the tables were read, so that later ones can be read alike

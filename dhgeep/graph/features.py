@@ -12,7 +12,8 @@ from dhgeep.errors import InputError, listed
 from dhgeep.graph.attributes import Attributes
 from dhgeep.graph.schema import Relation
 from dhgeep.io.columns import MOST_VALUES, one_or_many
-from dhgeep.io.nodes import NodeColumns, as_lists
+from dhgeep.io.kinds import as_lists
+from dhgeep.io.nodes import NodeColumns
 
 log = logging.getLogger("dhgeep")
 

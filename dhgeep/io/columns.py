@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -20,15 +20,26 @@ FORMAT_OPTIONS = (
 
 MOST_VALUES = 32
 
+_Own = TypeVar("_Own", bound="Options")
+
 
 def one_or_many(value: Any) -> list[str]:
     return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
 
 
-class Columns(BaseModel):
-    """By default an event table, whose columns are src_type, src, relation, dst_type, dst and time."""
-
+class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def of(cls: type[_Own], **fields: Any) -> _Own:
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            raise InputError.from_validation(error, cls) from None
+
+
+class Columns(Options):
+    """By default an event table, whose columns are src_type, src, relation, dst_type, dst and time."""
 
     file: str | None = Field(default=None, description="the file, in a TOML description")
     src: Column = Field(default="src", description="column of the source's id")
@@ -67,13 +78,6 @@ class Columns(BaseModel):
     overlap: bool | None = Field(
         default=None, description="whether a row that comes again in another file is the same event"
     )
-
-    @classmethod
-    def of(cls, **fields: Any) -> "Columns":
-        try:
-            return cls(**fields)
-        except ValidationError as error:
-            raise InputError.from_validation(error, cls) from None
 
     _listed = field_validator("values", "where", "missing", mode="before")(one_or_many)
 

@@ -20,6 +20,7 @@ HUB_RATIO = 5  # over the next busiest node
 HUB_EVENTS = 100
 BASE_BYTES = 700 << 20  # Python, torch, DGL and a step's buffers
 BYTES_AN_EVENT = 16 + 32 + 24 + 40  # edges, index, examples, and a forecaster's ties
+BYTES_A_VALUE, BYTES_AN_ATTRIBUTE = 8 + 48, 640  # with its running means; encoded, at most
 
 
 @dataclass
@@ -58,13 +59,15 @@ def inspect(graph: TemporalGraph, **settings: Any) -> Inspection:
 
     table = Settings.of(**settings).bytes_a_node * graph.num_nodes
     index_rows = 24 * sum(graph.counts[step.start] for step in graph.schema.steps)
+    further = BYTES_A_VALUE * sum(len(edges) * len(edges.values) for edges in graph.edges.values())
+    further += BYTES_AN_ATTRIBUTE * sum(len(column) for _, column in graph.attributes.features())
     return Inspection(
         nodes=dict(graph.counts),
         relations=pd.DataFrame(rows, columns=["name", "src_type", "dst_type", "events", "first", "last", "repeats"]),
         values=_values(graph),
         attributes=_attributes(graph),
         metapaths=[graph.schema.spell(path) for path in graph.metapaths],
-        training_bytes=BASE_BYTES + table + index_rows + BYTES_AN_EVENT * graph.num_events,
+        training_bytes=BASE_BYTES + table + index_rows + further + BYTES_AN_EVENT * graph.num_events,
         warnings=warnings,
     )
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dhgeep.graph.attributes import kind_of
 from dhgeep.io.cells import TEXT, as_text
-from dhgeep.io.nodes import LABELS, NUMBERS, VECTORS, as_lists, vector_length
+from dhgeep.io.kinds import LABELS, NUMBERS, VECTORS, as_lists, vector_length
 
 Kind = Literal["number", "vector", "category", "list", "text"]
 

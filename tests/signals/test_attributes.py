@@ -11,9 +11,9 @@ import pytest
 import torch
 from helpers import graph_of, quick, shop
 
-from dhgeep import DHGEEP, InputError, TemporalGraph
+from dhgeep import DHGEEP, InputError, TemporalGraph, load_data
 from dhgeep.graph.attributes import kind_of
-from dhgeep.io.nodes import LABELS, VECTORS
+from dhgeep.io.kinds import LABELS, VECTORS
 from dhgeep.signals.encoders import Encoder
 
 GRAPH = graph_of(buys="u0-i0@1 u0-i1@2")
@@ -132,8 +132,6 @@ def fresh_stock():
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    from dhgeep import load_data
-
     folder = tmp_path_factory.mktemp("stock")
     fresh_stock().to_csv(folder / "events.csv", index=False)
     catalogue(range(604)).to_csv(folder / "items.csv", index=False)

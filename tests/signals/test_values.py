@@ -52,7 +52,7 @@ def test_rows_that_are_left_out_need_no_number_and_missing_names_a_gap(read):
 
 def test_values_follow_their_rows_through_lists_of_ids_and_stay_with_their_relation(read):
     text = "src,relation,dst,time,stars\nu,rates,a|b,1,5\nu,views,c,2,\nv,rates,c,3,1\n"
-    graph = read(text, **TYPES, values=4 + 1, dst_separator="|")
+    graph = read(text, **TYPES, values=5, dst_separator="|")
     assert [list(edges.values) for edges in graph.edges.values()] == [["stars"], []]
     assert graph.until(2).to_events().dropna()[["dst", "stars"]].to_numpy().tolist() == [["a", 5], ["b", 5]]
 
