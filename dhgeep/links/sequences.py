@@ -46,14 +46,16 @@ class Stages(NamedTuple):
 
 def train_vectors(
     context: Context, plan: Plan, acts: Questions, cuts: Sequence[int], seed: int, on_progress: Callable[[float], None]
-) -> Stages:
-    """Stages also end at the `cuts`, the last of which is the end of the history."""
+) -> Stages | None:
+    """Stages also end at the `cuts`, the last of which is the end of the history. None where too few nodes recur."""
     rng, acts = np.random.default_rng(seed), acts.distinct()
     if len(acts.times) > MOST_EXAMPLES:
         acts = acts.take(np.sort(rng.permutation(len(acts.times))[:MOST_EXAMPLES]))
     acts = acts.take(np.argsort(acts.times, kind="stable"))
     places, partners = answers(context.timeline, plan.targets, acts, most=AHEAD)
     kept = np.sort(rng.permutation(len(places))[:MOST_EXAMPLES])
+    if not context.contents and len(kept) < FEWEST_EVENTS * len(np.unique(partners[kept])):
+        return None
     trainer = _VectorTrainer(context, plan, acts.take(places[kept]), partners[kept], seed, rng)
     times = trainer.questions.times
     stages, done = Stages([STATIC], [trainer.vectors()]), 0

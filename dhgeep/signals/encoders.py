@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from dhgeep.graph.attributes import kind_of
+from dhgeep.graph.attributes import cell_hashes, kind_of
 from dhgeep.io.cells import TEXT, as_text
 from dhgeep.io.kinds import LABELS, NUMBERS, VECTORS, as_lists, vector_length
 
@@ -61,9 +61,11 @@ class Encoder(NamedTuple):
         """[nodes, width]; zeros where nothing is known."""
         table, rows = torch.zeros((len(column), self.width)), np.flatnonzero(column.is_valid())
         for first in range(0, len(rows), MOST_FITTED):
-            wide = self._wide(column.take(part := rows[first : first + MOST_FITTED]))
+            cells = column.take(part := rows[first : first + MOST_FITTED])
+            _, distinct, which = np.unique(cell_hashes(cells), return_index=True, return_inverse=True)
+            wide = self._wide(cells.take(distinct))
             narrow = wide @ self.axes.numpy() if len(self.axes) else wide.toarray() if sp.issparse(wide) else wide
-            table[part] = torch.nn.functional.normalize(torch.from_numpy(narrow).float())
+            table[part] = torch.nn.functional.normalize(torch.from_numpy(narrow).float())[which]
         return table
 
     def _wide(self, cells: pa.Array) -> Any:
