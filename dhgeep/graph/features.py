@@ -17,7 +17,7 @@ from dhgeep.io.nodes import NodeColumns
 
 log = logging.getLogger("dhgeep")
 
-Names = str | Sequence[str]
+Choice = str | Sequence[str] | Mapping[Any, str | Sequence[str]]  # of features: for all types, or by type
 
 
 def _matrix(name: str, feature: Tensor) -> np.ndarray:
@@ -27,45 +27,51 @@ def _matrix(name: str, feature: Tensor) -> np.ndarray:
     return numbers
 
 
-def _chosen(option: str, asked: Names | None, present: Sequence[str], of: str) -> list[str]:
-    """No feature is used unasked: it may be a label, a mask, or computed from later events."""
+def _chosen(
+    option: str, asked: Choice | None, data: Mapping[Any, Mapping[str, Tensor]], of: str
+) -> dict[Any, list[str]]:
+    """For each node or edge type. No feature is used unasked: it may be a label, a mask, or from later events."""
+    if isinstance(asked, Mapping):
+        chosen: dict[Any, list[str]] = {}
+        for key, names in asked.items():
+            if not (kinds := {own: data[own] for own in data if key in (own, getattr(own, "name", own))}):
+                raise InputError(f"{option} names the type {key!r}, which none of the {of} has")
+            chosen |= _chosen(option, names, kinds, f"{key} {of}")
+        return chosen
+    present, names = (
+        sorted({name for own in data.values() for name in own}),
+        [] if asked is None else one_or_many(asked),
+    )
     if asked is None and (unused := [name for name in present if not name.startswith("_")]):
-        log.warning("left out %s of %s; name those to learn from, or none, with %s=[...]", listed(unused), of, option)
-    names = [] if asked is None else one_or_many(asked)
+        log.warning(
+            "left out %s of the %s; name those to learn from, or none, with %s=[...]", listed(unused), of, option
+        )
     if absent := [name for name in names if name not in present]:
-        raise InputError(f"there is no feature {absent[0]!r} of {of}; there are {listed(present) or 'none'}")
-    return names
+        raise InputError(f"there is no feature {absent[0]!r} of the {of}; there are {listed(present) or 'none'}")
+    return {kind: found for kind, own in data.items() if (found := [name for name in names if name in own])}
 
 
-def read_values(graph: Any, time: str, asked: Names | None) -> dict[Relation, dict[str, np.ndarray]]:
+def read_values(graph: Any, time: str, asked: Choice | None) -> dict[Relation, dict[str, np.ndarray]]:
     """A feature of several numbers gives a value for each, as name[0], name[1], ..."""
-    data = {Relation(*edge_type): graph.edges[edge_type].data for edge_type in graph.canonical_etypes}
-    names = _chosen("values", asked, sorted({name for own in data.values() for name in own} - {time}), "the edges")
+    data = {Relation(*kind): graph.edges[kind].data for kind in graph.canonical_etypes}
+    data = {relation: {name: own[name] for name in own if name != time} for relation, own in data.items()}
     values: dict[Relation, dict[str, np.ndarray]] = {relation: {} for relation in data}
-    for relation, own in data.items():
-        if (count := sum(own[name].shape[1:].numel() for name in names if name in own)) > MOST_VALUES:
+    for relation, names in _chosen("values", asked, data, "edges").items():
+        if (count := sum(data[relation][name].shape[1:].numel() for name in names)) > MOST_VALUES:
             raise InputError(f"{relation.name} would have {count:,} values on an event; the limit is {MOST_VALUES}")
-        for name in (name for name in names if name in own):
-            columns = np.ascontiguousarray(_matrix(name, own[name]).T)
+        for name in names:
+            columns = np.ascontiguousarray(_matrix(name, data[relation][name]).T)
             labels = [name] if len(columns) == 1 else [f"{name}[{place}]" for place in range(len(columns))]
             values[relation] |= {label: c for label, c in zip(labels, columns, strict=True) if not np.isnan(c).all()}
     return values
 
 
-def read_attributes(graph: Any, asked: Names | Mapping[str, Names] | None) -> Attributes:
-    data = {node_type: graph.nodes[node_type].data for node_type in graph.ntypes}
-    if isinstance(asked, Mapping):
-        if unknown := set(asked) - set(data):
-            raise InputError(f"no node type {min(unknown)!r}; the graph has {listed(data)}")
-        names = {kind: _chosen("features", own, list(data[kind]), kind) for kind, own in asked.items()}
-    else:
-        chosen = _chosen("features", asked, sorted({name for own in data.values() for name in own}), "the nodes")
-        names = {kind: [name for name in chosen if name in own] for kind, own in data.items()}
-    attributes = Attributes()
-    for kind in filter(names.__getitem__, names):
-        count, cells = graph.num_nodes(kind), {name: _column(_matrix(name, data[kind][name])) for name in names[kind]}
+def read_attributes(graph: Any, asked: Choice | None) -> Attributes:
+    data, attributes = {node_type: graph.nodes[node_type].data for node_type in graph.ntypes}, Attributes()
+    for kind, names in _chosen("features", asked, data, "nodes").items():
+        count, cells = graph.num_nodes(kind), {name: _column(_matrix(name, data[kind][name])) for name in names}
         attributes = attributes.changed(kind, count, np.arange(count), cells)
-        attributes = attributes.read_by(NodeColumns.of(type=kind, features=names[kind]))
+        attributes = attributes.read_by(NodeColumns.of(type=kind, features=names))
     return attributes
 
 

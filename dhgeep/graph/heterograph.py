@@ -1,7 +1,6 @@
 """Reads the events of a user's DGL graph."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from dhgeep._runtime.backend import dgl
 from dhgeep.errors import InputError, RowError
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
-from dhgeep.graph.features import Names, read_attributes, read_values
+from dhgeep.graph.features import Choice, read_attributes, read_values
 from dhgeep.graph.index import check_size
 from dhgeep.graph.mirrors import FEWEST_MIRRORED, is_in
 from dhgeep.graph.schema import Relation, Schema
@@ -23,9 +22,7 @@ from dhgeep.io.times import read_times
 log = logging.getLogger("dhgeep")
 
 
-def read_heterograph(
-    graph: Any, time: str, values: Names | None, features: Names | Mapping[str, Names] | None
-) -> Events:
+def read_heterograph(graph: Any, time: str, values: Choice | None, features: Choice | None) -> Events:
     if not isinstance(graph, dgl.DGLGraph):
         raise InputError(f"from_dgl takes a DGL graph, got {type(graph).__name__}")
     counts = {node_type: graph.num_nodes(node_type) for node_type in graph.ntypes}

@@ -19,7 +19,7 @@ from dhgeep.errors import EmptyError, InputError, listed
 from dhgeep.graph.catalogue import described
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events, read_events
-from dhgeep.graph.features import Names
+from dhgeep.graph.features import Choice
 from dhgeep.graph.gaps import usual_range
 from dhgeep.graph.heterograph import read_heterograph
 from dhgeep.graph.index import TimeIndex, as_tensor, check_size
@@ -115,13 +115,13 @@ class TemporalGraph:
         graph: Any,
         time: str = "time",
         *,
-        values: Names | None = None,
-        features: Names | Mapping[str, Names] | None = None,
+        values: Choice | None = None,
+        features: Choice | None = None,
         metapaths: Sequence[MetaPathLike] = (),
     ) -> TemporalGraph:
         """From a DGL graph whose edge feature `time` holds the times. Nodes and edges keep their numbers.
 
-        `values` names the features of `edata` to learn from, and `features` those of `ndata`, for all types or by type.
+        `values` names the features of `edata` to learn from, and `features` those of `ndata`; each may go by type.
         """
         return cls(read_heterograph(graph, time, values, features).without_reverses(), metapaths)
 

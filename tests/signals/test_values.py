@@ -64,7 +64,7 @@ def test_from_dgl_takes_the_features_that_are_named_and_tells_of_the_others(capl
     assert not TemporalGraph.from_dgl(dgl_graph).edges["a", "r", "b"].values
     assert "left out pair, w of the edges" in caplog.text and "left out x of the nodes" in caplog.text
     caplog.clear()
-    graph = TemporalGraph.from_dgl(dgl_graph, values=["w", "pair"], features={"b": "x"})
+    graph = TemporalGraph.from_dgl(dgl_graph, values={"r": ["w", "pair"]}, features={"b": "x"})
     assert graph.to_events().iloc[:, 6:].to_dict("list") == {"w": [2, -3], "pair[0]": [1, 3], "pair[1]": [2, 4]}
     assert graph.dgl.edata["w"].tolist() == [2, -3] and not caplog.text
     assert graph.attributes.columns["b", "x"].to_pylist() == [[1, 0], [0, 1]]
