@@ -30,8 +30,8 @@ NEGLIGIBLE = 0.003  # a chance that training cannot tell from none, and by which
 MOST_EXAMPLES = 150_000
 BATCH, RATE, WEIGHT_DECAY = 256, 0.007, 0.05
 STEPS = (25, 100, 400, 1600)  # the lengths of training that are tried
-VALIDATION = 0.2
-ERROR_WEIGHT = 100
+VALIDATION = 0.2  # the latest share of the examples
+ERROR_WEIGHT = 100  # beside the log loss; ranks that span 1 have small squared errors
 _TIE, _ROW, _COUNT = map(VALUE_FIELDS.index, ("tie latest", "row latest", "row count"))
 
 
@@ -39,6 +39,7 @@ class Expectation(nn.Module):
     """One for all targets and values."""
 
     means: Tensor  # [targets, values, BINS]: of the values in each bin; NaN where a target lacks the value
+    floors: Tensor  # like the prior: what is taken from each chance as negligible
 
     def __init__(self, targets: int, values: int, bins: int, hidden: int) -> None:
         super().__init__()
@@ -49,6 +50,7 @@ class Expectation(nn.Module):
         for parameter in self.output.parameters():
             nn.init.zeros_(parameter)
         self.register_buffer("means", torch.full((targets, values, bins), torch.nan, dtype=torch.float64))
+        self.register_buffer("floors", torch.full_like(self.prior, NEGLIGIBLE))
 
     def forward(self, inputs: "_Inputs") -> Tensor:
         """[pairs, values, BINS + COPIES]: log chances."""
@@ -70,10 +72,8 @@ def _inputs(
 ) -> _Inputs:
     """The two ends come in the relation's own order, so that both its directions teach each other."""
     signal, partners = ValueSignal(context, [target]), partners[:, None]
-    ties, ends = (
-        signal.of_source(queries, partners),
-        [signal.of_source(queries), signal.of_candidates(queries, partners)],
-    )
+    ties = signal.of_source(queries, partners)
+    ends = [signal.of_source(queries), signal.of_candidates(queries, partners)]
     ends = ends[::-1] if target[0].reverse else ends
     counts = (end[..., _COUNT].double().log1p().float() / 3 for end in ends)
     features = torch.cat([of_ties(ties), *map(of_rows, ends), *counts], 2)[:, 0]
@@ -84,9 +84,7 @@ def _inputs(
 
 def value_names(encodings: Encodings, target: MetaPath) -> list[str]:
     """A longer path has no event of its own to carry one."""
-    return [
-        name for name in encodings.value_names if len(target) == 1 and (target[0].relation, name) in encodings.scales
-    ]
+    return [name for relation, name in encodings.scales if len(target) == 1 and relation == target[0].relation]
 
 
 def expected_values(
@@ -101,8 +99,8 @@ def expected_values(
     """For one partner a query, along the target that has a `row` of the network."""
     encodings, is_next = context.encodings, torch.full_like(partners, look_ahead == "next").float()
     inputs = _inputs(context, target, row, queries, partners, is_next)
-    chances, copies, expected = network(inputs).double().exp().cpu().numpy(), inputs.copies.cpu().numpy(), {}
-    chances = (chances - NEGLIGIBLE).clip(min=0)
+    chances = (network(inputs).double().exp() - network.floors[row]).clamp(min=0).cpu().numpy()
+    copies, expected = inputs.copies.cpu().numpy(), {}
     chances /= chances.sum(2, keepdims=True)
     for name in value_names(encodings, target):
         number, scale = encodings.value_names.index(name), encodings.scales[target[0].relation, name]
@@ -157,7 +155,7 @@ def fit_expectation(context: Context, plan: Plan, seed: int) -> Expectation | No
 
 
 def _count_bins(network: Expectation, context: Context, target: MetaPath, row: int) -> np.ndarray:
-    """Fills the target's row of the means and the prior. Returns [events, values]: each one's bin, or -1."""
+    """Fills the target's row of the tables. Returns [events, values]: each one's bin, or -1."""
     edges, encodings = target[0].along(context.timeline.graph.edges), context.encodings
     bins = np.full((len(edges), len(encodings.value_names)), -1, np.int8)
     for name in value_names(encodings, target):
@@ -166,6 +164,7 @@ def _count_bins(network: Expectation, context: Context, target: MetaPath, row: i
         sums, counts = (np.bincount(bins[:, number] + 1, own, BINS + 1)[1:] for own in (np.nan_to_num(values), None))
         network.means[row, number] = torch.from_numpy(sums) / torch.from_numpy(counts)
         network.prior[row, number, :BINS] = torch.from_numpy(np.log((counts + 1e-3) / counts.sum()))
+        network.floors[row, number, :BINS] = torch.from_numpy(0.1 * counts / counts.sum()).clamp(max=NEGLIGIBLE)
     return bins
 
 

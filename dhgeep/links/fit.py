@@ -138,11 +138,7 @@ class _Fit:
         )
 
     def head(self, plan: Plan, look_ahead: LookAhead, stages: Stages | None) -> Head:
-        outfit, report = (
-            self._outfit(look_ahead, stages is not None),
-            self._reporting(f"forecaster, {WORDS[look_ahead]}"),
-        )
+        outfit = self._outfit(look_ahead, has_vectors=stages is not None)
         gatherer = Gatherer(self.context(look_ahead), plan, self.targets, outfit, self.slices.validation)
-        return Course(look_ahead, plan, gatherer, stages, self.acts, derive_seed(self.seed, look_ahead), report).run(
-            self.slices
-        )
+        seed, report = derive_seed(self.seed, look_ahead), self._reporting(f"forecaster, {WORDS[look_ahead]}")
+        return Course(look_ahead, plan, gatherer, stages, self.acts, seed, report).run(self.slices)

@@ -25,16 +25,13 @@ def updated(fitted: Fitted, arrivals: Arrivals, overlap: bool | None, intensity:
             "update it from Python, with model.update(events, intensity=...)"
         )
     old, graph = fitted.graph, extended(arrivals.graph, *arrivals.events, overlap=overlap)
-    for (node_type, name), encoder in fitted.forecaster.encodings.encoders.items() if fitted.forecaster else ():
-        if not encoder.fits(graph.attributes.columns[node_type, name]):
-            raise InputError(f"the attribute {name!r} of {node_type} was of another kind in training: {encoder.kind}")
+    if fitted.forecaster:
+        _check_encodings(fitted.forecaster.encodings, old, graph)
     is_changed = graph.num_events != old.num_events or graph.counts != old.counts
     new = _trained_on(fitted, graph, intensity) if is_changed else fitted
     if (redescribed := graph.attributes.changes_from(old.attributes)) and not is_changed:
         new = replace(fitted, graph=graph)
     _report(old, graph, sum(more.num_events for more in arrivals.events), redescribed)
-    if fitted.forecaster:
-        _report_unused(fitted.forecaster.encodings, old, graph)
     return new
 
 
@@ -64,7 +61,12 @@ def _report(old: TemporalGraph, graph: TemporalGraph, rows: int, redescribed: in
             log.warning(line)
 
 
-def _report_unused(encodings: Encodings, old: TemporalGraph, graph: TemporalGraph) -> None:
+def _check_encodings(encodings: Encodings, old: TemporalGraph, graph: TemporalGraph) -> None:
+    """Refuses an attribute that the forecaster could no longer read, and tells of those that it never has."""
+    for (node_type, name), encoder in encodings.encoders.items():
+        if not encoder.fits(graph.attributes.columns[node_type, name]):
+            raise InputError(f"the attribute {name!r} of {node_type} was of another kind in training: {encoder.kind}")
+
     def named(graph: TemporalGraph) -> set[str]:
         values = {(relation, name) for relation, edges in graph.edges.items() for name in edges.values}
         attributes = {key for key, _ in graph.attributes.features()}

@@ -100,6 +100,12 @@ def test_a_value_that_is_noise_is_expected_to_be_its_mean():
     assert (top.expected_stars - events.stars.mean()).abs().max() < 0.3
 
 
+def test_a_rare_large_value_keeps_its_part_of_the_mean():
+    events = shop(2000).assign(refund=np.where(np.arange(2000) % 400 == 7, 800, 0))
+    top = quick(TemporalGraph.from_events(events, values="refund"), "buys").predict()
+    assert top.expected_refund.mean() == pytest.approx(2, rel=0.5)
+
+
 def test_values_are_saved_and_updated(model, cli, caplog):
     model.save("model")
     pd.testing.assert_frame_equal(
