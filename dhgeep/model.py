@@ -275,7 +275,6 @@ class DHGEEP:
         `history` has a few events of visitors, known or not, who are then the sources. Their next events are ranked,
         and the model is left as it was. It is read as by `update`, and `history_columns` say what is different.
         """
-        sources = None if sources is None else ids_as_text(sources)
         predictor = self._predictor_for(target, sources, at, next, history, history_columns, scorer, horizon)
         return predictor.rank(sources, top, new_only, scorer, candidates, horizon, unknown, group)
 

@@ -49,9 +49,9 @@ def counted_widths(paths: int) -> Widths:
     return Widths(len(pair_fields(paths)), len(SOURCE_FIELDS), len(TOKEN_FIELDS))
 
 
-def joined(first: Tensor, *others: Tensor) -> Tensor:
+def _joined(first: Tensor, more: Tensor) -> Tensor:
     """Along the last axis, without a copy where there is nothing to add."""
-    return torch.cat([first, *others], -1) if any(own.shape[-1] for own in others) else first
+    return torch.cat([first, more], -1) if more.shape[-1] else first
 
 
 class Compression(nn.Module):
@@ -73,10 +73,10 @@ class Compression(nn.Module):
         queries = real // max(1, pools.tokens.shape[1])
         tokens, more_tokens = (own.flatten(0, 1).index_select(0, real) for own in (pools.tokens, pools.more_tokens))
         return Features(
-            pairs=joined(compress_(pools.pairs, self.pair), pools.more_pairs),
-            sources=joined(compress_(pools.sources, self.source), pools.more_sources)[:, 0],
+            pairs=_joined(compress_(pools.pairs, self.pair), pools.more_pairs),
+            sources=_joined(compress_(pools.sources, self.source), pools.more_sources)[:, 0],
             targets=targets,
-            tokens=joined(compress_(tokens, self.token), more_tokens),
+            tokens=_joined(compress_(tokens, self.token), more_tokens),
             token_steps=steps[arcs[real]],
             token_pairs=queries * pools.pairs.shape[1] + places[real],
         )
@@ -112,7 +112,7 @@ class Network(nn.Module):
 
     def __init__(self, size: Size, widths: Widths, steps: int, targets: int) -> None:
         super().__init__()
-        self.size, self.widths, units = size, widths, size.members * size.hidden
+        self.size, units = size, size.members * size.hidden
         self.pair = WhitenedLinear(widths.pair, units)
         self.source = WhitenedLinear(widths.source, units + REST_HIDDEN)
         self.target = nn.Parameter(torch.zeros(targets + 1, units + REST_HIDDEN))

@@ -19,7 +19,7 @@ class SessionPredictor(Predictor):
 
     def __init__(self, usual: Predictor, history: Sequence[Events], sources: Ids | None) -> None:
         super().__init__(usual.forecasts, usual.target, usual.look_ahead, None)
-        self.at, scorer = usual.at, usual.forecaster
+        scorer = usual.forecaster
         self.visitors = Visitors(
             scorer.graph, usual.target[0], history, None if sources is None else ids_as_text(sources)
         )
