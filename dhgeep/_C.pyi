@@ -150,6 +150,17 @@ def last_slot(
     /,
 ) -> None: ...
 def latest(launch: Launch, timeline: Timeline, nodes: Tensor, before: Tensor, slots: Tensor, /) -> None: ...
+def tally(
+    launch: Launch,
+    timeline: Timeline,
+    nodes: Tensor,
+    arcs: Tensor,
+    rows: Tensor,
+    times: Tensor,
+    counts: Tensor,
+    ends: Tensor,
+    /,
+) -> None: ...
 def sum_values(launch: Launch, timeline: Timeline, values: Tensor, sums: Tensor, /) -> None: ...
 def evidence_scratch(sizes: Sequence[int], board_width: int, /) -> int: ...
 def evidence(

@@ -5,13 +5,14 @@ from __future__ import annotations
 import pathlib
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from dhgeep._runtime.devices import choose_device
+from dhgeep.activity.forecast import ActivityForecast, counted_step
 from dhgeep.distributed.group import ALONE, Group
 from dhgeep.embedding.schedule import Observer, Validation
 from dhgeep.errors import DhgeepError, DivergenceError, InputError
@@ -36,10 +37,6 @@ from dhgeep.ranking.scorer import Scorer
 from dhgeep.settings import Settings
 from dhgeep.storage import saved
 from dhgeep.storage.export import export
-
-if TYPE_CHECKING:
-    from dhgeep.activity.forecast import ActivityForecast
-
 
 MOST_ROWS = 200_000_000
 
@@ -91,6 +88,7 @@ class DHGEEP:
         metapaths: Sequence[MetaPathLike] | str = (),
         valid: TemporalGraph | None = None,
         forecaster: bool = True,
+        survival: bool = True,
         validate: Validation | None = None,
         intensity: HawkesIntensity | None = None,
         checkpoints: File | None = None,
@@ -99,8 +97,9 @@ class DHGEEP:
         group: Group = ALONE,
         progress: Observer = lambda progress: None,
     ) -> DHGEEP:
-        """Trains the embeddings, and unless `forecaster` is False a forecaster for the `targets`, or with
-        `all_targets` for every timed relation in both directions.
+        """Trains the embeddings; a forecaster for the `targets`, or with `all_targets` for every timed relation in both
+        directions; and the survival model, for horizons. `survival=False` leaves out the last, and `forecaster=False`
+        both: they are then fitted when first asked for, and not saved.
 
         `valid` holds later events, which training stops on and then takes in; by default it uses the graph's latest.
         `validate` replaces the figure that the embeddings stop on. `checkpoints` is a folder, written at the end of an
@@ -117,7 +116,19 @@ class DHGEEP:
             raise InputError("name the targets, or ask for all of them, but not both")
         graph, valid_from = (graph, None) if valid is None else followed_by(graph, valid, "validation")
         paths, asked = graph.schema.paths(metapaths), None if all_targets else graph.schema.paths(targets)
-        fit = Fit(graph, self.settings, paths, asked, self.device, group, forecaster, validate, intensity, valid_from)
+        fit = Fit(
+            graph,
+            self.settings,
+            paths,
+            asked,
+            self.device,
+            group,
+            forecaster,
+            survival,
+            validate,
+            intensity,
+            valid_from,
+        )
         try:
             fit.run(progress, None if checkpoints is None else pathlib.Path(checkpoints), resume, checkpoint_every)
         except DivergenceError:
@@ -311,13 +322,17 @@ class DHGEEP:
         (candidate,) = self.graph.numbers(predictor.dst_type, dst)
         return explain(predictor.forecaster, predictor.graph, source, candidate, check_range("top", top, 1, 10_000))
 
-    def forecast(self, horizon: float | str) -> ActivityForecast:
-        """Each node's expected events within the horizon, and each relation's growth with an interval."""
-        from dhgeep.activity.forecast import forecast_activity  # scikit-learn is slow to import
+    def forecast(
+        self, horizon: float | str, target: MetaPathLike | None = None, *, at: Time | None = None
+    ) -> ActivityForecast:
+        """Each node's expected events within the horizon and its chance of any, and each relation's growth.
 
-        fitted = self.fitted
-        _, gamma, theta = fitted.weights["graph_dynamics.shape"].tolist()
-        return forecast_activity(fitted.observed, fitted.graph.clock.duration(horizon), gamma, theta)
+        With a `target`, such as `buys` or `^buys`, just that relation counts, for the nodes that it starts from.
+        """
+        predictors = self._caches()
+        graph = predictors.fitted.graph
+        step = None if target is None else counted_step(graph, graph.schema.path(target))
+        return predictors.forecasts.activity(graph.clock.duration(horizon), step, predictors.tick(at))
 
     def export(self, file: File) -> None:
         """Writes the embeddings as .parquet, as word2vec text (.txt, .vec) or for NumPy (.npz, .npy)."""

@@ -1,32 +1,24 @@
-"""How well activity, growth, link probabilities and waits are forecast, and what an update costs.
+"""How well nodes' activity and relations' growth are forecast.
 
-    python scripts/dynamics.py EVENTS TARGET [--validation] [--parts activity links update]
+    python scripts/dynamics.py EVENTS... [--validation] [--equation-10]
 
-Four origins divide the time of the last fifth of the events evenly, and the horizon is the time between them.
-Each baseline is smoothed toward the mean rate, with its settings fitted on the horizon before the origin.
---validation first drops that last fifth.
+At each origin of origins.py. Each baseline is smoothed toward the mean rate, with its settings fitted on the horizon
+before the origin. --validation first drops the last fifth. --equation-10 also measures what that state adds.
 """
 
 import argparse
-import copy
 import itertools
 import logging
-import time
 
 import numpy as np
 import pandas as pd
+from origins import between, last_fifth, read_events, time_at_share
 from sklearn.metrics import mean_poisson_deviance
 
 import dhgeep
-from dhgeep.evaluation.held_out import HeldOutLinks
-from dhgeep.graph.partners import Partners
-from dhgeep.graph.split import cut_at_share
-from dhgeep.links.plan import next_moment
 
 SMOOTHING = (0.001, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 0.95)
 HALF_LIVES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8)  # in horizons
-SOURCES = 1500
-TIME_GRID = 32
 
 
 def past_rates(groups, times, size, origin, horizon, first, half_life):
@@ -72,145 +64,68 @@ def growth_baselines(times, origin, horizon):
         yield forecast(origin, *min(grid, key=lambda s: abs(seen - forecast(origin - horizon, *s))))
 
 
-def activity(graph, model, origin, horizon):
+def activity(events, model, origin, horizon):
+    """A row for each known node, and one for each relation."""
     outlook, nodes, growth = model.forecast(horizon), [], []
-    for kind, size in graph.counts.items():
-        steps = [step.along(graph.edges) for step in graph.schema.steps if step.start == kind]
-        ends = np.concatenate([edges.src for edges in steps])
-        times = np.concatenate([edges.time for edges in steps])
-        ours = outlook.nodes[outlook.nodes.node_type == kind]
-        seen = counts_between(ends, times, size, origin, origin + horizon)[graph.numbers(kind, ours.id)]
-        nodes.append(np.column_stack([seen, ours.expected, *node_baselines(ends, times, size, origin, horizon)]))
-    for (_, expected, low, high), edges in zip(outlook.growth.to_numpy(), graph.edges.values(), strict=True):
-        seen = ((edges.time >= origin) & (edges.time < origin + horizon)).sum()
-        errors = [abs(guess - seen) / seen for guess in (expected, *growth_baselines(edges.time, origin, horizon))]
-        growth.append([*errors, low <= seen <= high])
-    return np.concatenate(nodes), np.array(growth, float)
-
-
-def linked_on_grid(graph, target, pairs, edges):
-    """[pairs, periods]: whether each pair linked between two neighbouring `edges` of time."""
-    src, dst = graph.numbers(target[0].start, pairs.src), graph.numbers(target[-1].end, pairs.dst)
-    sources, row = np.unique(src, return_inverse=True)
-    return np.column_stack([Partners(graph, target, a, b).of(sources)[row, dst] for a, b in itertools.pairwise(edges)])
-
-
-def links(graph, model, target, origin, horizon, grain):
-    """The top 10 of a sample of sources: our figures, the baselines', and what happened."""
-    ids = model.graph.ids[target[0].start].to_numpy(zero_copy_only=False)
-    sources = np.random.default_rng(0).permutation(ids[Partners(model.graph, target).starters()])[:SOURCES]
-    pairs = model.predict(target, sources, horizon=horizon)
-    pieces = min(TIME_GRID, horizon // grain)
-    later = linked_on_grid(graph, target, pairs, origin + horizon * np.arange(pieces + 1) // pieces)
-    first, width = graph.ticks().min(), max(grain, horizon // 8)
-    earlier = linked_on_grid(graph, target, pairs, np.arange(origin, first - width, -width)[::-1])
-
-    def own_rate(periods, prior, scale):
-        """From the share of past periods in which the pair linked, smoothed toward that of all the pairs."""
-        rate = (periods.sum(1) + prior * periods.mean()) / (periods.shape[1] + prior)
-        return 1 - (1 - rate) ** (scale * horizon / width)
-
-    recent = max(1, horizon // width)
-    grid = itertools.product((0.1, 1, 3, 10, 30, 100), (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2))
-    settings = min(grid, key=lambda s: np.mean((own_rate(earlier[:, :-recent], *s) - earlier[:, -recent:].any(1)) ** 2))
-    since_first = np.where(earlier.any(1), earlier.shape[1] - earlier.argmax(1), earlier.shape[1])
-    mean_gap = (since_first + 1) / (earlier.sum(1) + earlier.mean())
-    wait = np.where(later.any(1), later.argmax(1), pieces)
-    return pairs.assign(linked=later.any(1), wait=wait, own_rate=own_rate(earlier, *settings), mean_gap=mean_gap)
-
-
-def concordance(pairs, column):
-    """Harrell's C, as (concordant, comparable). A pair that never linked is later than all that did."""
-    right = total = 0.0
-    for wait in pairs.wait[pairs.linked].unique():
-        early, late = pairs[column][pairs.wait == wait], np.sort(pairs[column][pairs.wait > wait])
-        right += (len(late) - (np.searchsorted(late, early) + np.searchsorted(late, early, "right")) / 2).sum()
-        total += len(early) * len(late)
-    return right, total
-
-
-def report_activity(results):
-    nodes, growth = map(np.concatenate, zip(*results, strict=True))
-    ours, last, average = (mean_poisson_deviance(nodes[:, 0], column.clip(1e-9)) for column in nodes.T[1:])
-    print(f"deviance: ours {ours:.3f}, last {last:.3f}, average {average:.3f}: {ours / min(last, average) - 1:+.1%}")
-    print(
-        "growth error: ours {:.1%}, last period {:.1%}, average {:.1%}; in the interval {:.0%}".format(*growth.mean(0))
+    ends = pd.concat(
+        events[[f"{end}_type", end, "time"]].set_axis(["kind", "id", "time"], axis=1) for end in ("src", "dst")
     )
-
-
-def report_links(results):
-    pairs = pd.concat(results, ignore_index=True)
-    print(
-        "Brier: ours {:.4f}, own rate {:.4f}".format(
-            *(((pairs[c] - pairs.linked) ** 2).mean() for c in ("probability", "own_rate"))
+    for kind, own in ends.groupby("kind"):
+        (numbers, ids), times = pd.factorize(own.id), own.time.to_numpy()
+        known = np.unique(numbers[times < origin])
+        ours = outlook.nodes[outlook.nodes.node_type == kind].set_index("id").loc[ids[known]]
+        last, average = node_baselines(numbers, times, len(ids), origin, horizon)
+        seen = counts_between(numbers, times, len(ids), origin, origin + horizon)[known]
+        nodes.append(ours.assign(seen=seen, last=last, average=average))
+    for relation, expected, low, high in outlook.growth.to_numpy():
+        own = events[events.relation == relation]
+        seen, guesses = (
+            len(between(own, origin, origin + horizon)),
+            growth_baselines(own.time.to_numpy(), origin, horizon),
         )
+        growth.append([*(abs(guess - seen) / seen for guess in (expected, *guesses)), low <= seen <= high])
+    return pd.concat(nodes), pd.DataFrame(growth, columns=["ours", "last period", "average", "in the interval"])
+
+
+def report_nodes(nodes):
+    ours, last, average = (
+        mean_poisson_deviance(nodes.seen, nodes[name].clip(1e-9)) for name in ("expected", "last", "average")
     )
-    quartiles = pairs.groupby(pd.qcut(pairs.probability.rank(method="first"), 4), observed=True)[
-        ["probability", "linked"]
-    ].sum()
+    brier = ((nodes.probability - (nodes.seen > 0)) ** 2).mean()
     print(
-        "expected / observed by quartile:",
-        ", ".join(f"{e:.0f}/{o:.0f} ({e / max(o, 1) - 1:+.0%})" for e, o in quartiles.to_numpy()),
+        f"  nodes' deviance: ours {ours:.3f}, last period {last:.3f}, average {average:.3f}; Brier {brier:.4f}; "
+        f"active, expected:observed {nodes.probability.sum():.0f}:{(nodes.seen > 0).sum()}"
     )
-    ours, gap = (
-        np.divide(*np.sum([concordance(r, column) for r in results], 0)) for column in ("median_wait", "mean_gap")
-    )
-    print(f"concordance: ours {ours:.3f}, mean gap {gap:.3f}")
 
 
-def report_update(graph, target, cut):
-    history = graph.before(cut)
-    ticks = history.ticks()
-    start = cut_at_share(ticks, 0.95)
+def shown(figures):
+    return ", ".join(f"{name} {figure:.1%}" for name, figure in figures.items())
 
-    def precision(model):
-        future = HeldOutLinks(graph, model.graph, target, cut)
-        figures = future.measure({"own": model.scorer(target).full_scoring}, [10], ["all"])["own"]["all"]
-        return figures["precision@10"].mean()
 
-    began = time.perf_counter()
-    retrained = dhgeep.DHGEEP().fit(history, [target])
-    retraining, full = time.perf_counter() - began, precision(retrained)
-    earlier = dhgeep.DHGEEP().fit(history.before(start), [target])
-    late = history.between(start, cut).to_events()
-    late = late.sort_values("time", kind="stable")
-    for parts in (1, 30):
-        model, began = copy.copy(earlier), time.perf_counter()
-        for rows in np.array_split(np.arange(len(late)), parts):
-            model.update(late.iloc[rows], overlap=False)
-        each = (time.perf_counter() - began) / parts
-        print(
-            f"{parts} updates of {len(late) / len(ticks):.1%} in all: {each:.2f} s each, "
-            f"{retraining / each:.0f}x faster than retraining; {precision(model) / full:.1%} of its P@10"
-        )
+def fit(events, origin):
+    """The embeddings play no part."""
+    return dhgeep.DHGEEP(dim=4, epochs=1).fit(dhgeep.TemporalGraph.from_events(events[events.time < origin]))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("events")
-    parser.add_argument("target")
+    parser.add_argument("events", nargs="+")
     parser.add_argument("--validation", action="store_true")
-    parser.add_argument("--parts", nargs="+", default=["activity", "links", "update"])
-    args = parser.parse_args()
+    args, growths = parser.parse_args(), []
     logging.getLogger("dhgeep").setLevel("ERROR")
-    graph = dhgeep.load_data(args.events).graph
-    graph = graph.before(cut_at_share(graph.ticks(), 0.8)) if args.validation else graph
-    ticks, target = graph.ticks(), graph.schema.path(args.target)
-    cut, grain = cut_at_share(ticks, 0.8), next_moment(ticks, graph) - graph.last
-    horizon = max(1, (graph.last + grain - cut) // 4 // grain) * grain
-    origins = [o for o in cut + horizon * np.arange(4) if o <= graph.last]
-    print(f"{args.events}: from {graph.clock.show_one(cut)}, horizon {graph.clock.show_duration(horizon)}")
-    models = [fit(graph, origin, target) for origin in origins] if {"activity", "links"} & {*args.parts} else []
-    if "activity" in args.parts:
-        report_activity([activity(graph, m, o, horizon) for m, o in zip(models, origins, strict=True)])
-    if "links" in args.parts:
-        report_links([links(graph, m, target, o, horizon, grain) for m, o in zip(models, origins, strict=True)])
-    if "update" in args.parts:
-        report_update(graph, target, cut)
-
-
-def fit(graph, origin, target):
-    return dhgeep.DHGEEP().fit(graph.before(origin), [target])
+    for file in args.events:
+        events = read_events(file)
+        events = events[events.time < time_at_share(events, 0.8)] if args.validation else events
+        origins, horizon, _ = last_fifth(events)
+        print(f"{file}: origins {origins}, horizon {horizon}")
+        results = [activity(events, fit(events, origin), origin, horizon) for origin in origins]
+        nodes, growth = map(pd.concat, zip(*results, strict=True))
+        report_nodes(nodes)
+        print(f"  growth's error: {shown(growth.mean())}", flush=True)
+        growths.append(growth)
+    held = pd.concat(growths)["in the interval"]
+    print(f"mean of the data sets: {shown(pd.DataFrame([own.mean() for own in growths]).mean())}")
+    print(f"{held.sum()} of all {len(held)} outcomes are in their intervals: {held.mean():.1%}")
 
 
 if __name__ == "__main__":

@@ -318,6 +318,23 @@ void latest(const Launch& launch, const TimelineArrays& arrays, Ints nodes, Long
   for_each(item, batch, 256, launch);
 }
 
+void tally(const Launch& launch, const TimelineArrays& arrays, Ints nodes, Ints arcs, Ints rows, Longs times,
+           Ints counts, Longs ends) {
+  const int64_t batch = nodes.size(), width = times.extent(1);
+  const Tally item{arrays.view(launch),
+                   nodes.view("nodes", launch, {batch}),
+                   arcs.view("arcs", launch, {batch}),
+                   rows.view("rows", launch, {batch}),
+                   times.view("times", launch, {kAny, width}),
+                   width,
+                   counts.view("counts", launch, {batch, width}),
+                   ends.view("ends", launch, {batch, 2})};
+  require(width > 0, "times must have a column");
+  require_each(launch, batch, "a row of times is out of range",
+               [&](int64_t i) { return item.rows[i] >= 0 && item.rows[i] < times.extent(0); });
+  for_each(item, batch, 256, launch);
+}
+
 }  // namespace
 
 void bind_timeline(py::module_& module) {
@@ -329,6 +346,7 @@ void bind_timeline(py::module_& module) {
   define(module, "window", window);
   define(module, "last_slot", last_slot);
   define(module, "latest", latest);
+  define(module, "tally", tally);
 }
 
 }  // namespace dhgeep

@@ -225,4 +225,33 @@ struct Latest {
   }
 };
 
+// tally: how many events each node has had along an arc, or along any, before each of a row of times. Also the times of
+// the first and the last of those before the row's first time, or kStatic. Static edges are no events.
+struct Tally {
+  Timeline timeline;
+  const int32_t *nodes, *arcs, *rows;  // [batch]
+  const int64_t* times;                // [rows, width]; fastest where they fall along a row
+  int64_t width;
+  int32_t* counts;  // [batch, width]
+  int64_t* ends;    // [batch, 2]
+
+  template <class Timed>
+  HOST_DEVICE void count(int64_t i, const Timed* entries, Span all) const {
+    all.begin = Timeline::before(entries, all, kStatic + 1).end;
+    const int64_t* own = times + rows[i] * width;
+    Span past = Timeline::before(entries, all, own[0]);
+    ends[2 * i] = past.size() ? entries[past.begin].time : kStatic;
+    ends[2 * i + 1] = past.size() ? entries[past.end - 1].time : kStatic;
+    for (int64_t place = 0; place < width; ++place) {
+      past = Timeline::before(entries, place && own[place] > own[place - 1] ? all : past, own[place]);
+      counts[i * width + place] = past.size();
+    }
+  }
+
+  HOST_DEVICE void operator()(int64_t i) const {
+    const Span all = timeline.row(nodes[i], arcs[i]);
+    arcs[i] == kAnyArc ? count(i, timeline.moments, all) : count(i, timeline.ties, all);
+  }
+};
+
 }  // namespace dhgeep

@@ -1,1 +1,1 @@
-"""How much and when: activity, growth and waiting times, fitted for the horizon that is asked."""
+"""How much and when: the survival model of nodes and links, and the growth of relations."""

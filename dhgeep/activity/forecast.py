@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dhgeep.activity.shares import NodeShares
-from dhgeep.activity.window import ForecastWindow
+from dhgeep.activity.counts import Present, RunningCount
+from dhgeep.activity.growth import Series
+from dhgeep.activity.outlook import Outlook
+from dhgeep.errors import InputError
+from dhgeep.graph.observed import silences_of
+from dhgeep.graph.schema import MetaPath, Step
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import LIMIT
 
@@ -15,36 +19,48 @@ from dhgeep.io.clock import LIMIT
 @dataclass
 class ActivityForecast:
     start: Any  # of the horizon, as the data writes times
-    nodes: pd.DataFrame  # node_type, id, and the events expected, over all relations
+    nodes: pd.DataFrame  # node_type, id, the events expected, the probability of any, and the median_wait for it
     growth: pd.DataFrame  # relation, expected, and low and high: an 80% interval
     new_nodes: float
 
 
-def forecast_activity(graph: TemporalGraph, horizon: float, gamma: float, theta: float) -> ActivityForecast:
-    """`gamma` and `theta` are the learned exponents of equations 11 and 12."""
-    window = ForecastWindow.of(graph, graph.ticks(), horizon)
-    tables, births = [], []
-    for node_type, ids in graph.ids.items():
-        shares = NodeShares(graph, node_type, window)
-        expected = shares.at(window.now)[0] * shares.total()
-        tables.append(pd.DataFrame({"node_type": node_type, "id": ids.to_pandas(), "expected": expected}))
-        births.append(shares.born[shares.born < LIMIT])
-    arrivals = window.series(np.concatenate(births))
+def counted_step(graph: TemporalGraph, target: MetaPath) -> Step:
+    name = graph.schema.spell(target)
+    if len(target) > 1:
+        raise InputError(
+            f"forecast counts one relation, such as {graph.schema.spell(target[:1])}, and {name} is a path"
+        )
+    if graph.edges[target[0].relation].time is None:
+        raise InputError(f"{name} cannot be forecast: it has no times")
+    return target[0]
 
-    def equation_11(backs: np.ndarray) -> np.ndarray:
-        """Its ratio from one horizon to the next. n(t) is itself forecast, from what was known `backs` ticks ago."""
-        nodes, elapsed = arrivals.count(backs, np.inf), np.maximum(arrivals.span - backs, window.grain)
-        coming = np.exp(np.median(arrivals.guesses(backs), axis=1))
-        return np.clip((1 + coming / np.maximum(1, nodes)) ** (1 + gamma) * (1 + horizon / elapsed) ** -theta, 0.1, 10)
 
-    growth = [
-        (graph.schema.name(relation), *window.series(edges.time).forecast(equation_11))
-        for relation, edges in graph.edges.items()
-        if edges.time is not None
+def forecast_activity(graph: TemporalGraph, outlook: Outlook, horizon: float, step: Step | None) -> ActivityForecast:
+    """Along one `step`, or in all relations. The graph is the outlook's history at its true times."""
+    survival, present, silences = outlook.survival, Present.of(graph), silences_of(graph)
+    tables = [
+        pd.DataFrame({"node_type": name, "id": graph.ids[name].to_pandas()} | outlook.nodes(name, step, horizon))
+        for name in ([step.start] if step else graph.ids)
     ]
+    start, growth = max(0, outlook.start - present.now), []
+    for relation in [step.relation] if step else graph.edges:
+        if (times := graph.edges[relation].time) is not None:
+            rhythm = survival.rhythms.get(relation, survival.horizons.rhythm)
+            series = Series(RunningCount(times, present), rhythm, present.now, silences.get(relation, ()))
+            growth.append((graph.schema.name(relation), *series.forecast(start, horizon)))
+    births = RunningCount(_births(outlook.graph), Present.of(outlook.graph))
     return ActivityForecast(
-        start=graph.clock.show_one(window.now),
+        start=graph.clock.show_one(outlook.start),
         nodes=pd.concat(tables, ignore_index=True),
         growth=pd.DataFrame(growth, columns=["relation", "expected", "low", "high"]),
-        new_nodes=arrivals.forecast().expected,
+        new_nodes=Series(births, survival.horizons.rhythm, outlook.series.now).forecast(start, horizon).expected,
     )
+
+
+def _births(graph: TemporalGraph) -> np.ndarray:
+    """The time of each node's first event, or one after them all."""
+    births = np.full(graph.num_nodes, LIMIT)
+    for step in graph.schema.steps:
+        if (edges := step.along(graph.edges)).time is not None:
+            np.minimum.at(births[graph.rows[step.start]], edges.src, edges.time)
+    return births

@@ -1,87 +1,127 @@
-"""When a link will form: the source's rate times the candidate's share, corrected on past origins."""
+"""A network that gives cumulative hazards at all horizons at once, and its training on censored outcomes."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
-from dhgeep.activity.shares import IDLE, NodeShares, sampled
-from dhgeep.activity.trees import boosted
-from dhgeep.activity.window import ForecastWindow
-from dhgeep.graph.partners import Partners, target_times
-from dhgeep.graph.sparse import contains
-from dhgeep.links.scorer import ForecasterScorer
+from dhgeep._runtime.seeds import seeded
+from dhgeep.embedding.table import DenseAdam, flattened
+from dhgeep.links.network import WhitenedLinear
+from dhgeep.ops.tiles import tiled
 
-ORIGINS = 5
-SOURCES_AN_ORIGIN = 1500
-PLACES = np.array([*range(10), 12, 16, 24, 40, 64, 100])  # in a source's ranking: the pairs that are learned from
-PIECES = np.array([1 / 16, 1 / 4, 1 / 2, 1])  # of the window: the hazard is constant within each
-RECENCY = 0.7  # an origin's weight, over that of the next
-SOFTENING = 0.7  # the first guess flattens the shares, and the correction may only sharpen them
+HIDDEN = 32
+SHARPNESS = 4  # of the soft running maximum that keeps a curve rising
+BATCH, RATE, WEIGHT_DECAY = 256, 0.015, 0.15
+PASSES, FEWEST_STEPS, MOST_STEPS = 6, 60, 700
+WARM_UP, WHITENED = 10, 4096  # steps, and examples
+SIZE_WEIGHT, SIZE_POWER = 0.1, 0.7  # a count's loss is divided by a power of its mean, or hubs would swamp the rest
 
 
-class LinkHazard:
-    def __init__(self, forecast: ForecasterScorer, horizon: float) -> None:
-        graph, target = forecast.graph, forecast.target
-        times = target_times(graph, target)
-        self.clock, self.window = graph.clock, ForecastWindow.of(graph, times, horizon)
-        window, rng = self.window, np.random.default_rng(0)
-        self.ends = np.unique(np.maximum(1, (PIECES * window.length / window.grain).round())) * window.grain
-        self.lengths = np.diff(self.ends, prepend=0) / window.length
+class Shape(NamedTuple):
+    knots: int
+    knot_features: int
+    shared_features: int
+    keys: int
+    outputs: int
 
-        # Activity is counted along the target's first step, or if that is static, over all of the source's.
-        is_timed = graph.edges[target[0].relation].time is not None
-        activity = NodeShares(graph, target[0].start, window, target[0] if is_timed else None)
-        parts = []
-        for number, origin in enumerate(window.origins(2 * ORIGINS)[::2]):
-            shares, state = activity.at(origin)
-            rates = self._rates(shares, activity.happened(origin, origin + window.length))
-            if len(sources := sampled(shares, SOURCES_AN_ORIGIN, rng)[0]) == 0:
-                continue
-            candidates, log_shares, _ = (t.cpu().numpy() for t in replace(forecast, now=origin).pooled(sources))
-            places = np.argsort(-log_shares, axis=1, kind="stable")[:, PLACES[candidates.shape[1] > PLACES]]
-            candidates, log_shares = (np.take_along_axis(a, places, 1) for a in (candidates, log_shares))
-            waiting = candidates >= 0
-            for piece, end in enumerate(self.ends):
-                linked = contains(Partners(graph, target, origin, origin + int(end)).of(sources), candidates)
-                own = sources[waiting.nonzero()[0]]
-                features, guess = self._inputs(np.exp(log_shares[waiting]), rates[own], state[own], piece)
-                parts.append((features, linked[waiting].astype(float), guess, np.full(len(own), RECENCY**number)))
-                waiting &= ~linked
-        self.correction = None
-        if parts:
-            features, *others = map(np.concatenate, zip(*parts, strict=True))
-            self.correction = boosted(features, *others, ridge=10, monotonic_cst=[1] + [0] * (features.shape[1] - 1))
-        shares, self.state = activity.at(window.now)
-        self.rates = self._rates(shares, activity.total() * window.length / horizon)
 
-    def _rates(self, shares: np.ndarray, total: float) -> np.ndarray:
-        """Events within a window. A source whose activity has no times gets a rate of 1."""
-        return shares * total + 1e-6 if total else np.ones(len(shares))
+class Inputs(NamedTuple):
+    by_knot: Tensor  # [n, knots, features], relative to each horizon
+    shared: Tensor  # [n, features]
+    keys: Tensor  # [n, m]: rows of the network's table, such as that of a node type
+    key_weights: Tensor
+    guesses: Tensor  # [n, knots, outputs]: the logarithms that the network corrects
 
-    def _inputs(
-        self, scores: np.ndarray, rates: np.ndarray, state: np.ndarray, piece: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The features, and a first guess at the chance of a link within one piece, given none before."""
-        rough = np.log(scores + 1e-12).round(1)  # else trees split on differences that mean nothing
-        features = np.column_stack([rough, rates, np.full(len(scores), piece), state[:, IDLE : IDLE + 1]])
-        hazard = (scores + 1e-12) ** SOFTENING * rates**0.7 * self.lengths[piece]
-        return features, hazard / (1 + hazard)
+    def take(self, rows: Tensor) -> "Inputs":
+        return Inputs(*(column.index_select(0, rows) for column in self))
 
-    def __call__(self, sources: np.ndarray, scores: np.ndarray) -> dict[str, np.ndarray]:
-        """The chance of each link within the horizon, and its median wait; NaN for a source of -1."""
-        hazards = np.full((len(sources), len(self.ends)), np.nan)
-        known = sources >= 0
-        for piece in range(len(self.ends)) if known.any() else ():
-            features, chance = self._inputs(
-                scores[known], self.rates[sources[known]], self.state[sources[known]], piece
-            )
-            chance = chance * (self.correction(features) if self.correction else 1)
-            hazards[known, piece] = -np.log1p(-chance.clip(1e-15, 0.99))
-        # Past the window, the last piece's hazard goes on.
-        starts, widths = np.append(0, self.ends[:-1]), np.diff(self.ends, prepend=0)
-        exposure = (self.window.horizon - starts).clip(0, np.append(widths[:-1], np.inf)) / widths
-        by_start = hazards.cumsum(1) - hazards
-        piece = (by_start < np.log(2)).sum(1, keepdims=True).clip(min=1) - 1
-        within = np.take_along_axis((np.log(2) - by_start) / hazards, piece, 1)
-        wait = (starts[piece] + within * widths[piece])[:, 0]
-        return {"probability": -np.expm1(-(hazards * exposure).sum(1)), "median_wait": wait / self.clock.waiting_unit}
+
+class Outcomes(NamedTuple):
+    counts: Tensor  # [n, knots]: events within each horizon
+    is_seen: Tensor  # false where the history ends first, or where the chance's condition does not hold
+
+
+class HazardNetwork(nn.Module):
+    """All horizons share its weights, so what holds for days carries over to months."""
+
+    def __init__(self, shape: Shape, hidden: int) -> None:
+        super().__init__()
+        knots, knot_features, shared, keys, outputs = shape
+        self.by_knot, self.shared = WhitenedLinear(knot_features, hidden), WhitenedLinear(shared, hidden)
+        self.knot, self.key = nn.Parameter(torch.zeros(knots, hidden)), nn.Parameter(torch.zeros(keys, hidden))
+        self.deeper = nn.Linear(hidden, hidden)
+        self.output = nn.Parameter(torch.zeros(outputs, hidden))
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """[n, knots, outputs]: logarithms that rise with the horizon."""
+        count = len(inputs.keys)
+        shared = self.shared(tiled(inputs.shared))[:count]
+        shared = shared + embedding_bag(inputs.keys, self.key, mode="sum", per_sample_weights=inputs.key_weights)
+        hidden = self.by_knot(tiled(inputs.by_knot)) + tiled(shared)[:, None] + self.knot
+        hidden = self.deeper(hidden.relu_()).relu_()
+        logs = inputs.guesses + (hidden @ self.output.T)[:count]
+        return (SHARPNESS * logs.double().clamp(-40, 40)).exp().cumsum(1).log() / SHARPNESS
+
+
+def _loss(logs: Tensor, outcomes: Outcomes) -> Tensor:
+    """The log loss of "any event" at each horizon; and with a second output, Poisson's for the count."""
+    logs, happened = logs.float(), outcomes.counts > 0
+    hazards = logs[..., 0].clamp(-20, 5).exp()
+    loss = torch.where(happened, -(-torch.expm1(-hazards)).log(), hazards)
+    if logs.shape[2] > 1:
+        expected = chance(hazards.detach()) * (1 + logs[..., 1].exp())
+        loss = (
+            loss + SIZE_WEIGHT * (expected - outcomes.counts * expected.log()) / (1 + expected.detach()) ** SIZE_POWER
+        )
+    return (loss * outcomes.is_seen).mean()
+
+
+def fit_network(
+    parts: Sequence[Sequence[Tensor]],
+    shape: Shape,
+    device: torch.device,
+    seed: int,
+    on_progress: Callable[[float], None],
+) -> HazardNetwork:
+    """Each part has the fields of Inputs and of Outcomes. Few examples get few steps, and so stay near the guesses."""
+    with seeded(seed):
+        network = HazardNetwork(shape, HIDDEN).to(device)
+    if (count := sum(len(part[0]) for part in parts)) == 0:
+        return network.requires_grad_(False)
+    columns, rng = list(map(torch.cat, zip(*parts, strict=True))), np.random.default_rng(seed)
+
+    def drawn(size: int) -> tuple[Inputs, Outcomes]:
+        rows = torch.tensor(rng.integers(count, size=min(size, count)), device=device)
+        *inputs, counts, is_seen = (column.index_select(0, rows) for column in columns)
+        return Inputs(*inputs), Outcomes(counts, is_seen)
+
+    sample, _ = drawn(WHITENED)
+    network.by_knot.adapt(sample.by_knot.flatten(0, 1))
+    network.shared.adapt(sample.shared)
+    optimiser, steps = DenseAdam(network), int(np.clip(PASSES * count // BATCH, FEWEST_STEPS, MOST_STEPS))
+    for step in range(steps):
+        inputs, outcomes = drawn(BATCH)
+        with torch.enable_grad():
+            grads = torch.autograd.grad(_loss(network(inputs), outcomes), optimiser.parameters)
+        rate = RATE * min(1, (step + 1) / WARM_UP) * (1 - step / steps)
+        optimiser.step(flattened(grads), rate, step + 1, WEIGHT_DECAY)
+        on_progress(step / steps)
+    network.by_knot.fold()
+    network.shared.fold()
+    return network.requires_grad_(False)
+
+
+def both(first: Tensor, second: Tensor) -> Tensor:
+    """From the log hazards of one thing and of another given the first, that of both. It is no larger than either."""
+    one, other = first.exp(), second.exp()
+    chance = torch.expm1(-one) * torch.expm1(-other)
+    near_certain = -torch.logaddexp(-one, -other + torch.log(-torch.expm1(-one)))
+    return torch.where(chance < 0.5, -torch.log1p(-chance), near_certain).log().minimum(first)
+
+
+def chance(hazards: Tensor) -> Tensor:
+    return -torch.expm1(-hazards)

@@ -94,21 +94,24 @@ def explain(
 def forecast(
     model: Model,
     horizon: Annotated[str, typer.Option(help="How far ahead, such as 7d, or 2 where times are years.")],
-    out: Annotated[Path | None, typer.Option(help="A .csv, .tsv or .parquet file for every node's figure.")] = None,
+    target: Annotated[str | None, typer.Option(help="Count just this relation, such as buys or ^buys.")] = None,
+    at: At = None,
+    out: Annotated[Path | None, typer.Option(help="A .csv, .tsv or .parquet file for every node's figures.")] = None,
     json: Json = False,
     exact: Exact = False,
 ) -> None:
-    """Forecast each node's activity, and the graph's growth."""
+    """Forecast each node's activity and its chance of any, and the graph's growth."""
     from dhgeep.storage.results import check_output, write_results
 
     check_output(out, model)
-    outlook = dhgeep.DHGEEP.load(model, device="cpu").forecast(horizon)
+    outlook = dhgeep.DHGEEP.load(model, device="cpu").forecast(horizon, target, at=at)
     if out:
         write_results([outlook.nodes], out, exact=exact)
     if json:
         tables = {"growth": outlook.growth} | ({} if out else {"nodes": outlook.nodes})
         facts = {"start": outlook.start, "horizon": horizon, "new_nodes": outlook.new_nodes}
-        print(json_module.dumps(facts | {name: table.to_dict("records") for name, table in tables.items()}, indent=1))
+        records = {name: table.astype(object).where(table.notna(), None) for name, table in tables.items()}
+        print(json_module.dumps(facts | {name: table.to_dict("records") for name, table in records.items()}, indent=1))
         return
     print_table(outlook.growth, f"New events within {horizon} from {outlook.start}, with an 80% interval")
     print(f"New nodes: about {outlook.new_nodes:,.0f}")

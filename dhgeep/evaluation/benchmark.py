@@ -64,7 +64,9 @@ def evaluate_splits(
 
     runs: dict[str, list[dict[str, QueryMetrics]]] = defaultdict(list)
     for model in models:
-        fitted = model.fit(train, all_targets=True, valid=valid, metapaths=metapaths, progress=progress).fitted
+        fitted = model.fit(
+            train, all_targets=True, valid=valid, metapaths=metapaths, survival=False, progress=progress
+        ).fitted
         ranker = Forecasts(fitted).ranker(later, fitted.targets, "period" if is_frozen else "next")
         replay = Replay(later, ranker, observe=progress, refreshed=refreshed)
         if negatives is None:

@@ -70,7 +70,9 @@ def evaluate(
     half_lives = baselines.choose_half_lives(history, path)
     runs: dict[str, list[dict[str, QueryMetrics]]] = defaultdict(list)
     for model in models:
-        model.fit(history, [path], metapaths=metapaths, forecaster="forecaster" in scorers, progress=progress)
+        model.fit(
+            history, [path], metapaths=metapaths, forecaster="forecaster" in scorers, survival=False, progress=progress
+        )
         parts = defaultdict(list)
         for period in roll_forward(model, graph, periods):
             future = first if len(periods) == 1 else ask(model.graph, path, *period)

@@ -90,10 +90,10 @@ def _link_embeddings(task: LinkTask, variants: dict[str, Any], progress: Observe
         return task.validate(embeddings)
 
     model = DHGEEP(**variants["fixed"], patience=variants["fixed"]["epochs"])
-    yield "stopped", model.fit(task.graph, validate=validate, progress=progress).fitted.embeddings
+    yield "stopped", model.fit(task.graph, validate=validate, survival=False, progress=progress).fitted.embeddings
     yield "fixed", last[0]
     model = DHGEEP(**variants["default"])
-    yield "default", model.fit(task.graph, validate=task.validate, progress=progress).fitted.embeddings
+    yield "default", model.fit(task.graph, validate=task.validate, survival=False, progress=progress).fitted.embeddings
 
 
 def _ranking_tables(

@@ -135,7 +135,7 @@ def evaluate_links(
     def run(model: DHGEEP) -> dict[str, float]:
         task = LinkTask(graph, graph.schema.path(target), strict, model.settings.seed)
         validate = task.validate if model.settings.validation else None
-        model.fit(task.graph, metapaths=metapaths, validate=validate, progress=progress)
+        model.fit(task.graph, metapaths=metapaths, validate=validate, survival=False, progress=progress)
         return task.test.classify(model.fitted.embeddings) | {"pairs": len(task.test.src)}
 
     return _over_seeds(run, untrained(seeds, settings))
@@ -157,7 +157,7 @@ def evaluate_classes(
     rows, classes = _read_labels(graph, labels)
 
     def run(model: DHGEEP) -> dict[str, float]:
-        model.fit(graph, metapaths=metapaths, progress=progress)
+        model.fit(graph, metapaths=metapaths, survival=False, progress=progress)
         split = partial(train_test_split, test_size=0.2, random_state=model.settings.seed % 2**32)
         x, x_test, y, y_test = split(model.fitted.embeddings[rows].cpu().numpy(), classes)
         if len(set(y)) < 2:

@@ -120,6 +120,10 @@ class Clock:
         return float(ticks)
 
     @property
+    def ticks_a_day(self) -> float:
+        return self.duration("1d")
+
+    @property
     def waiting_unit(self) -> float:
         """The ticks in which waits are given: a day where times are dates or Unix times, else the data's own unit."""
         return self.duration("1d" if self.unit in DIGITS_OF_A_SECOND else 1)

@@ -15,9 +15,10 @@ from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.links.course import Course, Slices
 from dhgeep.links.discovery import CHOSEN, choose_paths
-from dhgeep.links.expectation import Expectation, fit_expectation
+from dhgeep.links.expectation import fit_expectation
 from dhgeep.links.forecaster import Forecaster, Head
 from dhgeep.links.gatherer import KINDS, Gatherer, Outfit
+from dhgeep.links.hindsight import Hindsight
 from dhgeep.links.plan import LOOK_AHEADS, WORDS, LookAhead, Plan, choose_half_lives, forecast_obstacle, limits_for
 from dhgeep.links.questions import MOST_ACTS, acts_of, are_repeats, source_gaps, traced_back
 from dhgeep.links.sequences import Stages, train_vectors
@@ -44,35 +45,35 @@ def fit_forecaster(
     valid_from: int | None = None,
     kinds: Collection[str] = KINDS,
 ) -> Forecaster:
+    """See ForecasterFit."""
+    fit = ForecasterFit(graph, targets, offered, seed, device, observe, valid_from, kinds)
+    for look_ahead in look_aheads:
+        fit.train(look_ahead)
+    return fit.forecaster
+
+
+class ForecasterFit:
     """`offered` are meta-paths to try beside those that are found. No look-ahead's head depends on the others.
 
     With `valid_from`, the events from then on are the validation slice, and none are held out. Leaving out
     some `kinds` of evidence shows what they add.
     """
-    if obstacle := forecast_obstacle(graph, *targets):
-        raise InputError(obstacle)
-    fit = _Fit(graph, targets, derive_seed(seed, "forecaster"), device, observe, valid_from, kinds)
-    with reusing_buffers():
-        plan = fit.plan(offered)
-        stages, expectation = fit.vectors(plan), fit.expectation(plan)
-        heads = {look_ahead: fit.head(plan, look_ahead, stages) for look_ahead in look_aheads}
-    is_used = any("vectors" in head.outfit.kinds for head in heads.values())
-    return Forecaster(plan, heads, fit.encodings, stages.vectors[-1] if stages and is_used else None, expectation)
 
-
-class _Fit:
     def __init__(
         self,
         graph: TemporalGraph,
         targets: Sequence[MetaPath],
+        offered: Sequence[MetaPath],
         seed: int,
         device: torch.device,
-        observe: Observer,
-        valid_from: int | None,
-        kinds: Collection[str],
+        observe: Observer = lambda progress: None,
+        valid_from: int | None = None,
+        kinds: Collection[str] = KINDS,
     ) -> None:
-        self.graph, self.targets, self.seed, self.observe = graph, targets, seed, observe
-        self.device, self.kinds = device, kinds
+        if obstacle := forecast_obstacle(graph, *targets):
+            raise InputError(obstacle)
+        self.graph, self.targets, self.observe, self.device, self.kinds = graph, targets, observe, device, kinds
+        self.seed = seed = derive_seed(seed, "forecaster")
         self.encodings = Encodings(
             fit_scales(graph) if "values" in kinds else {}, fit_encoders(graph, seed) if "attributes" in kinds else {}
         )
@@ -82,20 +83,38 @@ class _Fit:
             Slices.of(acts.times, graph.end) if valid_from is None else Slices(valid_from, graph.end, graph.end)
         )
         self._context: Context | None = None
-        timeline = self.context("period").timeline
-        self.acts = traced_back(timeline, targets, acts, most=MOST_TRACED)
-        self.are_repeats = are_repeats(timeline, targets, self.acts, np.random.default_rng(seed))
+        self.acts = traced_back(self.context("period").timeline, targets, acts, most=MOST_TRACED)
+        self.are_repeats = are_repeats(self.context("period").timeline, targets, self.acts, np.random.default_rng(seed))
+        with reusing_buffers():
+            self.plan = self._plan(offered)
+            self.stages = self._vectors()
+            self.expectation = fit_expectation(self.context("period"), self.plan, derive_seed(seed, "values"))
+        self.heads: dict[LookAhead, Head] = {}
 
-    def context(self, look_ahead: LookAhead) -> Context:
-        if self._context is None or self._context.timeline.half_lives != self.half_lives[look_ahead]:
+    @property
+    def forecaster(self) -> Forecaster:
+        """With the heads that have been trained so far."""
+        is_used = any("vectors" in head.outfit.kinds for head in self.heads.values())
+        vectors = self.stages.vectors[-1] if self.stages and is_used else None
+        return Forecaster(self.plan, dict(self.heads), self.encodings, vectors, self.expectation)
+
+    @property
+    def hindsight(self) -> Hindsight:
+        forecaster = self.forecaster
+        return Hindsight(forecaster, self.stages if forecaster.vectors else None)
+
+    def context(self, look_ahead: LookAhead, graph: TemporalGraph | None = None) -> Context:
+        """By default, of the graph that is trained on."""
+        wanted = graph or self.graph, self.half_lives[look_ahead]
+        if self._context is None or (self._context.timeline.graph, self._context.timeline.half_lives) != wanted:
             self._context = None  # first, so that two timelines never coexist
-            self._context = Context(Timeline(self.graph, self.half_lives[look_ahead]), self.encodings, self.device)
+            self._context = Context(Timeline(*wanted), self.encodings, self.device)
         return self._context
 
     def _reporting(self, stage: str) -> Callable[[float], None]:
         return lambda done: self.observe(Progress(stage, done, None))
 
-    def plan(self, offered: Sequence[MetaPath]) -> Plan:
+    def _plan(self, offered: Sequence[MetaPath]) -> Plan:
         is_searched = len(self.targets) <= MOST_SEARCHED
         if not is_searched and not self.graph.named_metapaths and offered == self.graph.metapaths:
             offered = []  # they were only drawn from the schema
@@ -115,15 +134,12 @@ class _Fit:
         alone = acts._replace(targets=np.zeros_like(acts.targets))
         return choose_paths(self.context("period").timeline, plan, alone, self.slices.held_out, offered, rng)
 
-    def vectors(self, plan: Plan) -> Stages | None:
+    def _vectors(self) -> Stages | None:
         is_promising = len(self.acts.times) >= FEWEST_SEQUENCED and self.are_repeats.mean() <= MOST_REPEATED
         if "vectors" not in self.kinds or not (is_promising or self.encodings.encoders):
             return None
         seed, report = derive_seed(self.seed, "vectors"), self._reporting("learned vectors")
-        return train_vectors(self.context("period"), plan, self.acts, self.slices, seed, report)
-
-    def expectation(self, plan: Plan) -> Expectation | None:
-        return fit_expectation(self.context("period"), plan, derive_seed(self.seed, "values"))
+        return train_vectors(self.context("period"), self.plan, self.acts, self.slices, seed, report)
 
     def _outfit(self, look_ahead: LookAhead, has_vectors: bool) -> Outfit:
         """All the evidence that the data offers."""
@@ -137,8 +153,10 @@ class _Fit:
             by_vectors=BY_VECTORS if encodings.encoders else BY_VECTORS._replace(unseen=0, rare=0),
         )
 
-    def head(self, plan: Plan, look_ahead: LookAhead, stages: Stages | None) -> Head:
-        outfit = self._outfit(look_ahead, has_vectors=stages is not None)
-        gatherer = Gatherer(self.context(look_ahead), plan, self.targets, outfit, self.slices.validation)
+    def train(self, look_ahead: LookAhead) -> None:
+        outfit = self._outfit(look_ahead, has_vectors=self.stages is not None)
+        gatherer = Gatherer(self.context(look_ahead), self.plan, self.targets, outfit, self.slices.validation)
         seed, report = derive_seed(self.seed, look_ahead), self._reporting(f"forecaster, {WORDS[look_ahead]}")
-        return Course(look_ahead, plan, gatherer, stages, self.acts, seed, report).run(self.slices)
+        with reusing_buffers():
+            course = Course(look_ahead, self.plan, gatherer, self.stages, self.acts, seed, report)
+            self.heads[look_ahead] = course.run(self.slices)

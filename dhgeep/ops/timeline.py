@@ -23,6 +23,7 @@ from dhgeep.io.clock import LIMIT, STATIC
 SCALES = 4  # a plain count, then one for each half-life
 UNDECAYED, SLOW, MEDIUM, FAST = range(SCALES)
 ANY_ARC = -1
+ANY_HALF_LIVES = (1.0, 1.0, 1.0)  # for a timeline whose decayed sums are not read
 VALUE_FIELDS = ("tie latest", "tie mean", "row latest", "row recent", "row mean", "row count")  # see values.cpp
 
 
@@ -117,6 +118,14 @@ class NodeEvents:
         slots = nodes.new_empty((len(nodes), count))
         _C.latest(launch(nodes.device), self.native(nodes.device), nodes, before, slots)
         return slots
+
+    def tally(self, nodes: Tensor, arcs: Tensor, rows: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
+        """[nodes, width]: each one's events along its arc, or ANY_ARC, before each of its row of `times`. And
+        [nodes, 2]: the times of the first and the last before the row's first time, or STATIC.
+        """
+        counts, ends = nodes.new_empty((len(nodes), times.shape[1])), times.new_empty((len(nodes), 2))
+        _C.tally(launch(nodes.device), self.native(nodes.device), nodes, arcs, rows, times, counts, ends)
+        return counts, ends
 
     def rows_of(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each arc that one of the nodes ever takes: that node's place, and the arc."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
+from dhgeep.activity.survival import Survival
 from dhgeep.embedding.schedule import Epoch
 from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.observed import without_silences
@@ -27,6 +28,7 @@ class Fitted:
     weights: dict[str, Tensor]
     curve: list[Epoch]
     forecaster: Forecaster | None
+    survival: Survival | None = None  # its links are for that forecaster
     all_targets: bool = False  # every timed relation is one, also any that comes later
     has_own_intensity: bool = False  # the user's functions were trained with, which a file cannot hold
 

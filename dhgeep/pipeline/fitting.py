@@ -1,4 +1,4 @@
-"""One fit, from a graph to a Fitted: the embeddings, and then the forecaster."""
+"""One fit, from a graph to a Fitted: the embeddings, and then the forecaster and the survival model."""
 
 import logging
 import pathlib
@@ -8,6 +8,7 @@ import psutil
 import torch
 from torch import Tensor
 
+from dhgeep.activity.survival import Survival
 from dhgeep.distributed.group import Group
 from dhgeep.embedding.checkpoint import Checkpoints
 from dhgeep.embedding.schedule import Observer, Schedule, Validation
@@ -19,11 +20,11 @@ from dhgeep.graph.observed import describe_silences, describe_strays
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.split import cut_at_share
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.links.fit import fit_forecaster
 from dhgeep.links.forecaster import Forecaster
 from dhgeep.links.plan import all_targets, forecastable
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.pipeline.fitted import Fitted, identity
+from dhgeep.pipeline.learning import learn
 from dhgeep.settings import Settings
 
 log = logging.getLogger("dhgeep")
@@ -48,6 +49,7 @@ class Fit:
         device: torch.device,
         group: Group,
         forecaster: bool,
+        survival: bool,
         validate: Validation | None,
         intensity: HawkesIntensity | None,
         valid_from: int | None,
@@ -73,6 +75,8 @@ class Fit:
             forecastable(graph, self.targets, self.all_targets) if forecaster and group.leads else []
         )
         self.forecaster: Forecaster | None = None  # on the leader alone
+        self.survival: Survival | None = None
+        self.has_survival = forecaster and survival and group.leads
         ends = [graph.end]
         if validate is None and (settings.validation > 0 or valid_from is not None):
             ends, validate = self._stages()
@@ -93,16 +97,16 @@ class Fit:
 
     def run(self, observe: Observer, folder: pathlib.Path | None, resume: bool, every: float) -> None:
         self._embed(observe, folder, resume, every)
-        if self.forecast_targets:
-            self.forecaster = fit_forecaster(
-                self.graph,
-                self.forecast_targets,
-                self.metapaths,
-                self.settings.seed,
-                self.device,
-                observe,
-                valid_from=self.valid_from,
-            )
+        self.forecaster, self.survival = learn(
+            self.graph,
+            self.forecast_targets,
+            self.metapaths,
+            self.settings.seed,
+            self.device,
+            observe,
+            valid_from=self.valid_from,
+            has_survival=self.has_survival,
+        )
 
     def _embed(self, observe: Observer, folder: pathlib.Path | None, resume: bool, every: float) -> None:
         checkpoints, curve = None, self.schedule.curve
@@ -133,6 +137,7 @@ class Fit:
             weights=weights,
             curve=self.schedule.curve,
             forecaster=self.forecaster,
+            survival=self.survival,
             all_targets=self.all_targets,
             has_own_intensity=self.has_own_intensity,
         )

@@ -1,26 +1,33 @@
-"""The forecaster's caches for one state of a model: what was fitted after training, and the timelines."""
+"""The caches for one state of a model: what was fitted after training, and the timelines."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
+import torch
+
+from dhgeep.activity.forecast import ActivityForecast, forecast_activity
+from dhgeep.activity.growth import Series
+from dhgeep.activity.outlook import LinkOutlook, Outlook
+from dhgeep.activity.survival import Survival, fit_survival, with_links
 from dhgeep.errors import listed
 from dhgeep.graph.observed import without_late_strays, without_silences
 from dhgeep.graph.partners import target_times
-from dhgeep.graph.schema import MetaPath
+from dhgeep.graph.schema import MetaPath, Step
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import LIMIT
-from dhgeep.links.fit import fit_forecaster
+from dhgeep.links.fit import ForecasterFit
 from dhgeep.links.forecaster import Forecaster
+from dhgeep.links.hindsight import Hindsight
 from dhgeep.links.later import LaterEvents
 from dhgeep.links.outsiders import Outsiders
 from dhgeep.links.plan import LookAhead, next_moment
 from dhgeep.links.ranker import Ranker
 from dhgeep.links.scorer import ForecasterScorer
-from dhgeep.ops.timeline import Timeline
+from dhgeep.ops.timeline import ANY_HALF_LIVES, Timeline
 from dhgeep.pipeline.fitted import Fitted
-from dhgeep.signals.context import Context
+from dhgeep.signals.context import Context, Encodings
 
 log = logging.getLogger("dhgeep")
 
@@ -28,33 +35,72 @@ log = logging.getLogger("dhgeep")
 class Forecasts:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.device = fitted, fitted.embeddings.device
-        self._fitted_later: dict[tuple[tuple[MetaPath, ...], LookAhead], Forecaster] = {}
+        self._fitted_later: dict[tuple[tuple[MetaPath, ...], LookAhead], Hindsight] = {}
+        self._survivals: dict[int, Survival] = {}  # by the id of a forecaster
+        if fitted.survival and fitted.survival.links:
+            self._survivals[id(fitted.forecaster)] = fitted.survival
         self._views: dict[tuple[int, tuple[float, ...]], _View] = {}
 
     def forecaster(self, targets: Sequence[MetaPath], look_ahead: LookAhead) -> Forecaster:
-        """That of training if it serves the targets, and else one that is fitted now."""
+        return self._hindsight(targets, look_ahead).forecaster
+
+    def _hindsight(self, targets: Sequence[MetaPath], look_ahead: LookAhead) -> Hindsight:
+        """With the forecaster of training if it serves the targets, and else with one that is fitted now."""
         fitted, key = self.fitted, (tuple(targets), look_ahead)
         if fitted.forecaster and all(map(fitted.serves, targets)):
-            return fitted.forecaster
+            return Hindsight(fitted.forecaster)
         if key not in self._fitted_later:
-            self._fitted_later[key] = fit_forecaster(
-                fitted.graph, targets, fitted.metapaths, fitted.settings.seed, self.device, look_aheads=[look_ahead]
-            )
+            fit = ForecasterFit(fitted.graph, targets, fitted.metapaths, fitted.settings.seed, self.device)
+            fit.train(look_ahead)
+            self._fitted_later[key] = fit.hindsight
             names = listed(map(fitted.graph.schema.spell, targets), 3)
             log.warning("%s was not a --target of training: its forecaster was fitted now", names)
         return self._fitted_later[key]
 
-    def scorer(self, target: MetaPath, look_ahead: LookAhead, at: int | None) -> ForecasterScorer:
-        """By default, just after the last event. All later times share one timeline."""
-        graph, forecaster = self.fitted.graph, self.forecaster([target], look_ahead)
-        has_strays = graph.last + 1 < graph.end
-        # What the timeline holds: the events before a time, all of them, or all with the stray ones moved back.
-        end = (LIMIT if has_strays else graph.end) if at is None else min(at, graph.end)
-        key = end, forecaster.heads[look_ahead].half_lives
-        if (view := self._views.get(key)) is None:
+    def _end(self, at: int | None) -> int:
+        """What a timeline holds: the events before a time, all of them, or all with the stray ones moved back."""
+        graph = self.fitted.graph
+        return (LIMIT if graph.last + 1 < graph.end else graph.end) if at is None else min(at, graph.end)
+
+    def _view(self, at: int | None, half_lives: tuple[float, ...] | None) -> "_View":
+        """All later times share one. Without half-lives, any will do."""
+        end, views, forecaster = self._end(at), self._views, self.fitted.forecaster
+        usual = forecaster.heads["period"].half_lives if forecaster else ANY_HALF_LIVES
+        key = end, half_lives or next((own for other, own in views if other == end), usual)
+        if (view := views.get(key)) is None:
             view = _View(self._history(end), key[1])
-            self._views = {other: own for other, own in self._views.items() if other[0] == end} | {key: view}
-        return view.scorer(forecaster, look_ahead, target, at)
+            self._views = {other: own for other, own in views.items() if other[0] == end} | {key: view}
+        return view
+
+    def scorer(self, target: MetaPath, look_ahead: LookAhead, at: int | None) -> ForecasterScorer:
+        """By default, just after the last event."""
+        forecaster = self.forecaster([target], look_ahead)
+        return self._view(at, forecaster.heads[look_ahead].half_lives).scorer(forecaster, look_ahead, target, at)
+
+    @cached_property
+    def _survival(self) -> Survival:
+        if (fitted := self.fitted).survival:
+            return fitted.survival
+        context = Context(self._view(None, None).timeline, Encodings(), self.device)
+        survival = fit_survival(fitted.graph, context, fitted.settings.seed)
+        log.warning("training left out the survival model: it was fitted now")
+        return survival
+
+    def links(self, target: MetaPath, at: int | None) -> LinkOutlook:
+        hindsight = self._hindsight([target], "period")
+        forecaster, half_lives = hindsight.forecaster, hindsight.forecaster.heads["period"].half_lives
+        if (survival := self._survivals.get(id(forecaster))) is None:
+            context = self._view(None, half_lives).context(forecaster, self.device)
+            survival = with_links(self._survival, hindsight, context, self.fitted.settings.seed)
+            self._survivals[id(forecaster)] = survival
+        outlook = self._view(at, half_lives).outlook(survival, at, self.device)
+        return LinkOutlook(outlook, self.scorer(target, "period", at))
+
+    def activity(self, horizon: float, step: Step | None, at: int | None) -> ActivityForecast:
+        survival, graph = self._survival, self.fitted.graph
+        outlook = self._view(at, None).outlook(survival, at, self.device)
+        history = graph.between(-LIMIT, at, renumber=False) if at is not None and at < graph.end else graph
+        return forecast_activity(history, outlook, outlook.check(horizon), step)
 
     def _history(self, end: int) -> TemporalGraph:
         graph = self.fitted.graph
@@ -80,14 +126,20 @@ class _View:
         self._outsiders = cache(partial(Outsiders, self.timeline, history.end))
         self._contexts: dict[int, Context] = {}
         self._scorers: dict[tuple[MetaPath, LookAhead], ForecasterScorer] = {}
+        self._series = cache(partial(Series.of, history))
+
+    def context(self, forecaster: Forecaster, device: torch.device) -> Context:
+        return self._contexts.setdefault(id(forecaster.encodings), Context(self.timeline, forecaster.encodings, device))
+
+    def outlook(self, survival: Survival, at: int | None, device: torch.device) -> Outlook:
+        return Outlook(survival, self.timeline, self._series(survival.horizons.rhythm), at, device)
 
     def scorer(
         self, forecaster: Forecaster, look_ahead: LookAhead, target: MetaPath, at: int | None
     ) -> ForecasterScorer:
         history = self.timeline.graph
         if (scorer := self._scorers.get((target, look_ahead))) is None:
-            fresh = Context(self.timeline, forecaster.encodings, forecaster.heads[look_ahead].network.output.device)
-            context = self._contexts.setdefault(id(forecaster.encodings), fresh)
+            context = self.context(forecaster, forecaster.heads[look_ahead].network.output.device)
             ranker = Ranker(forecaster, look_ahead, context, [target], history.end)
             now = next_moment(target_times(history, target), history)
             scorer = ForecasterScorer(ranker, now, partial(self._outsiders, ranker.device))

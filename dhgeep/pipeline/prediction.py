@@ -1,9 +1,9 @@
 """Answers questions about one target, at one moment. Nothing here changes the model."""
 
 import logging
-from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 import torch
 
+from dhgeep.activity.outlook import WAITS, LinkOutlook
 from dhgeep.distributed.group import Group
 from dhgeep.errors import InputError
 from dhgeep.graph.partners import Partners, target_times, themselves
@@ -30,9 +31,6 @@ from dhgeep.pipeline.forecasts import Forecasts
 from dhgeep.ranking.heuristics import Heuristics
 from dhgeep.ranking.scorer import DistanceScorer, Scorer
 
-if TYPE_CHECKING:
-    from dhgeep.activity.hazard import LinkHazard
-
 log = logging.getLogger("dhgeep")
 
 SCORERS = ("forecaster", "distance")
@@ -49,7 +47,6 @@ class Predictor:
             self.graph = fitted.graph.between(-LIMIT, at, renumber=False)
         self.src_type, self.dst_type = target[0].start, target[-1].end
         self.width = self.graph.counts[self.dst_type]
-        self._hazards: dict[float, LinkHazard] = {}
 
     @cached_property
     def distance(self) -> DistanceScorer:
@@ -68,19 +65,20 @@ class Predictor:
             raise InputError("distance does not tell the next event from later ones: use the forecaster")
         return getattr(self, name)
 
-    def hazard(self, scorer: str, horizon: float | str | None) -> "LinkHazard | None":
+    @cached_property
+    def _links(self) -> LinkOutlook:
+        return self.forecasts.links(self.target, self.at)
+
+    def timing(self, scorer: str, horizon: float | str | None) -> Callable[..., dict[str, np.ndarray]]:
+        """Gives the columns of a horizon, if there is one: see LinkOutlook."""
         if horizon is None:
-            return None
+            return lambda *pairs: {}
         if scorer != "forecaster":
             raise InputError("only the forecaster gives probabilities for a horizon")
         if self.look_ahead == "next":
             raise InputError("the next event has no horizon: ask for one or the other")
-        from dhgeep.activity.hazard import LinkHazard  # scikit-learn is slow to import
-
         ticks = self.graph.clock.duration(horizon)
-        if ticks not in self._hazards:
-            self._hazards[ticks] = LinkHazard(self.forecaster, ticks)
-        return self._hazards[ticks]
+        return partial(self._links, horizon=self._links.outlook.check(ticks))
 
     @cached_property
     def past(self) -> Partners:
@@ -110,7 +108,7 @@ class Predictor:
         top = min(check_range("top", top, 1, 2**31 - 1), self.width if allowed is None else len(allowed))
         if top == 0:
             raise InputError(f"there is no {self.dst_type} to choose from")
-        ranker, hazard = self.scorer(scorer), self.hazard(scorer, horizon)
+        ranker, timing = self.scorer(scorer), self.timing(scorer, horizon)
         at_once = max(1, min(SOURCES_AT_ONCE, ROWS_AT_ONCE // (top if allowed is None else len(allowed))))
 
         def batch(first: int) -> pd.DataFrame:
@@ -125,7 +123,7 @@ class Predictor:
                 nodes[~known] = popular[:top]
             row, place = np.nonzero(nodes >= 0)
             pairs = names.take(first + row), own[row], nodes[row, place]
-            frame = self._frame(*pairs, scores[row, place], ranker, hazard, {"rank": place + 1})
+            frame = self._frame(*pairs, scores[row, place], ranker, {"rank": place + 1}, timing(own, nodes, scores))
             return frame if unknown == "error" else frame.assign(basis=np.where(known[row], scorer, "popularity"))
 
         def in_turn() -> Iterator[pd.DataFrame]:
@@ -180,18 +178,22 @@ class Predictor:
 
     def score(self, src: Ids, dst: Ids, scorer: str, horizon: float | str | None) -> pd.DataFrame:
         (ids, sources), partners = self._named(src), self.graph.numbers(self.dst_type, dst)
-        ranker, hazard = self.scorer(scorer), self.hazard(scorer, horizon)
+        ranker, timing = self.scorer(scorer), self.timing(scorer, horizon)
         pairs, which = np.unique(sources * self.width + partners, return_inverse=True)
         asked, first, counts = np.unique(pairs // self.width, return_index=True, return_counts=True)
-        scores, widths = np.empty(len(pairs), np.float32), 1 << np.ceil(np.log2(counts)).astype(int)
+        widths, timed = 1 << np.ceil(np.log2(counts)).astype(int), WAITS * (horizon is not None)
+        columns = {name: np.empty(len(pairs), np.float32) for name in ("score", *timed)}
         for width in np.unique(widths):  # sources with about as many pairs share a batch
             alike, at_once = np.flatnonzero(widths == width), max(1, min(SOURCES_AT_ONCE, ROWS_AT_ONCE // width))
             for rows in np.split(alike, range(at_once, len(alike), at_once)):
                 real = np.arange(width) < counts[rows, None]
                 places = np.where(real, first[rows, None] + np.arange(width), 0)
                 listed = np.where(real, pairs[places] % self.width, -1)
-                scores[places[real]] = ranker.score(asked[rows], listed).cpu().numpy()[real]
-        return self._frame(ids, sources, partners, scores[which], ranker, hazard, {})
+                scores = ranker.score(asked[rows], listed).cpu().numpy()
+                for name, own in ({"score": scores[real]} | timing(asked[rows], listed, scores)).items():
+                    columns[name][places[real]] = own
+        waits = {name: columns[name][which] for name in timed}
+        return self._frame(ids, sources, partners, columns["score"][which], ranker, {}, waits)
 
     def _frame(
         self,
@@ -200,8 +202,8 @@ class Predictor:
         partners: np.ndarray,
         scores: np.ndarray,
         ranker: Scorer,
-        hazard: "LinkHazard | None",
         rank: dict[str, np.ndarray],
+        waits: dict[str, np.ndarray],
     ) -> pd.DataFrame:
         types = pd.arrays.ArrowStringArray(pa.repeat(pa.scalar(self.dst_type, pa.large_string()), len(scores)))
         columns = {
@@ -213,7 +215,7 @@ class Predictor:
         columns |= self._name("dst", self.dst_type, partners) | {"score": scores}
         if isinstance(ranker, ForecasterScorer):
             columns |= {f"expected_{name}": own for name, own in ranker.expected(sources, partners).items()}
-        return pd.DataFrame(columns | (hazard(sources, scores) if hazard else {}), copy=False)
+        return pd.DataFrame(columns | waits, copy=False)
 
     def _name(self, role: str, node_type: str, nodes: np.ndarray) -> dict[str, Any]:
         if (names := self.graph.attributes.columns.get((node_type, NAME))) is None:
@@ -229,13 +231,16 @@ class Predictors:
         self.forecasts = Forecasts(fitted)
         self._latest: dict[tuple[MetaPath, LookAhead], Predictor] = {}
 
-    def get(self, target: MetaPath, look_ahead: LookAhead, at: Time | None) -> Predictor:
+    def tick(self, at: Time | None) -> int | None:
         graph = self.fitted.graph
         tick = None if at is None else to_tick(graph.clock, at)
         if tick is not None and tick < graph.last:
             last = graph.clock.show_one(graph.last)
             raise InputError(f"the model knows events up to {last}, after {at}: train with --until")
-        latest = self._latest.get((target, look_ahead))
+        return tick
+
+    def get(self, target: MetaPath, look_ahead: LookAhead, at: Time | None) -> Predictor:
+        tick, latest = self.tick(at), self._latest.get((target, look_ahead))
         if latest is None or latest.at != tick:
             predictor = Predictor(self.forecasts, target, look_ahead, tick)
             if latest and latest.graph is predictor.graph:

@@ -18,7 +18,7 @@ log = logging.getLogger("dhgeep")
 
 
 def updated(fitted: Fitted, arrivals: Arrivals, overlap: bool | None, intensity: HawkesIntensity | None) -> Fitted:
-    """A new Fitted, or the same one if nothing is new. The forecaster keeps its weights."""
+    """A new Fitted, or the same one if nothing is new. The forecaster and the survival model keep their weights."""
     if fitted.has_own_intensity and intensity is None:
         raise InputError(
             "the model was trained with an intensity of your own, which is not saved: "
@@ -82,4 +82,5 @@ def _trained_on(fitted: Fitted, graph: TemporalGraph, intensity: HawkesIntensity
     axis = fitted.axis.rescaled(finer)
     weights = updated_weights(fitted.weights, fitted.graph, graph, fitted.metapaths, axis, fitted.settings, intensity)
     forecaster = fitted.forecaster and fitted.forecaster.rescaled(finer)
-    return replace(fitted, graph=graph, axis=axis, weights=weights, forecaster=forecaster)
+    survival = fitted.survival and fitted.survival.rescaled(finer)
+    return replace(fitted, graph=graph, axis=axis, weights=weights, forecaster=forecaster, survival=survival)

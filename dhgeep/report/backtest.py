@@ -12,10 +12,10 @@ from dhgeep.evaluation.result import Evaluation
 from dhgeep.graph.partners import Partners, target_times
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.split import cut_at_share
-from dhgeep.links.fit import fit_forecaster
 from dhgeep.links.plan import forecast_obstacle
 from dhgeep.model import DHGEEP
 from dhgeep.pipeline.fitted import Fitted
+from dhgeep.pipeline.learning import learn
 
 SOURCES = 1000
 BINS = 8
@@ -37,8 +37,8 @@ def backtest(fitted: Fitted, target: MetaPath, horizon: float | str) -> Backtest
     if len(future.sources) == 0:
         return None
     seed, device = fitted.settings.seed, fitted.embeddings.device
-    forecaster = fit_forecaster(history, [target], fitted.metapaths, seed, device, look_aheads=["period"])
-    earlier = DHGEEP.of(replace(fitted, graph=history, forecaster=forecaster))
+    forecaster, survival = learn(history, [target], fitted.metapaths, seed, device, has_next=False)
+    earlier = DHGEEP.of(replace(fitted, graph=history, forecaster=forecaster, survival=survival))
     scorers = {"forecaster": earlier.scorer(target).full_scoring} | baselines.tuned(history, target)
     runs = {name: [figures] for name, figures in future.measure(scorers, [10]).items()}
     evaluation = Evaluation.of(runs, "ndcg@10", baselines.NAMES, {})

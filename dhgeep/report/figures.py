@@ -15,9 +15,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from sklearn.manifold import TSNE
 from torch.nn.functional import softplus
 
+from dhgeep.activity.counts import Present, RunningCount
 from dhgeep.activity.forecast import ActivityForecast
-from dhgeep.activity.series import CountSeries
-from dhgeep.activity.window import ForecastWindow
 from dhgeep.errors import printable
 from dhgeep.ops.count import degrees
 from dhgeep.pipeline.fitted import Fitted
@@ -136,15 +135,15 @@ def half_lives(axes: Axes, fitted: Fitted) -> None:
 
 
 @figure
-def growth(axes: Axes, fitted: Fitted, outlook: ActivityForecast, window: ForecastWindow) -> None:
-    graph, past = fitted.graph, max(1, min(PAST_HORIZONS, int((window.now - window.first) // window.horizon)))
+def growth(axes: Axes, fitted: Fitted, outlook: ActivityForecast, horizon: float) -> None:
+    graph, present = fitted.graph, Present.of(fitted.graph)
+    past = max(1, min(PAST_HORIZONS, int((present.now - present.first) // horizon)))
     times = {
         graph.schema.name(relation): edges.time for relation, edges in graph.edges.items() if edges.time is not None
     }
     rows, lines = outlook.growth.nlargest(MOST_LINES, "expected"), []
     for name, expected, low, high in rows.to_numpy():
-        series = CountSeries(times[name], window.first, window.now, window.horizon, window.grain)
-        counts = [series.count((back - 1) * window.horizon, back * window.horizon) for back in range(past, 0, -1)]
+        counts = np.diff(RunningCount(times[name], present).by(horizon * np.arange(-past, 1)))
         lines += axes.plot(range(-past, 0), counts, marker=".")
         axes.plot([-1, 0], [counts[-1], expected], linestyle=":", color=lines[-1].get_color())
         axes.errorbar(
@@ -152,7 +151,7 @@ def growth(axes: Axes, fitted: Fitted, outlook: ActivityForecast, window: Foreca
         )
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda back, _: str(graph.clock.show_one(window.now + int(back * window.horizon)))[:10])
+        FuncFormatter(lambda back, _: str(graph.clock.show_one(present.now + int(back * horizon)))[:10])
     )
     axes.set(ylabel="new events", ylim=0)
     axes.legend(lines, map(_short, rows.relation))

@@ -9,11 +9,11 @@ import numpy as np
 
 from dhgeep._runtime.files import replacing
 from dhgeep._runtime.versions import versions
-from dhgeep.activity.window import ForecastWindow
+from dhgeep.activity.counts import Present
 from dhgeep.graph import schema
 from dhgeep.graph.partners import step_matrix
 from dhgeep.graph.split import usual_span
-from dhgeep.links.plan import forecast_obstacle, next_moment
+from dhgeep.links.plan import forecast_obstacle
 from dhgeep.model import DHGEEP
 from dhgeep.report import figures
 from dhgeep.report.backtest import backtest
@@ -40,9 +40,9 @@ def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float 
         "theta": figures.weights([f"hop {hop + 1}" for hop in range(len(theta))], theta),
         "half_lives": figures.half_lives(fitted),
     }
-    if len(ticks) and ticks.min() < ticks.max():
+    if Present.is_in(graph):
         if horizon is None:
-            grain = next_moment(ticks, graph) - graph.last
+            grain = Present.of(graph).grain
             horizon = graph.clock.write_duration(max(1, round(usual_span(graph.usual(ticks)) / 16 / grain)) * grain)
         outlook, length = model.forecast(horizon), graph.clock.duration(horizon)
         busiest = max((r for r, e in graph.edges.items() if e.time is not None), key=lambda r: len(graph.edges[r]))
@@ -51,7 +51,7 @@ def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float 
         content |= {
             "horizon": graph.clock.show_duration(length),
             "outlook": outlook,
-            "growth": figures.growth(fitted, outlook, ForecastWindow.of(graph, ticks, length)),
+            "growth": figures.growth(fitted, outlook, length),
             "targets": [_target(model, target, horizon) for target in targets],
         }
     templates = jinja2.Environment(loader=jinja2.PackageLoader("dhgeep.report", "."), autoescape=True)

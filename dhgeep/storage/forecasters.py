@@ -59,8 +59,10 @@ def restored(saved: SavedForecaster, weights: dict[str, Tensor], schema: Schema,
             quotas = {f"by_{kind}": Quotas(*counts) for kind, counts in own.nominees.items()}
             outfit = Outfit(own.limits, tuple(own.evidence), **quotas)
             network = Network(own.size, outfit.total_widths(plan, encodings), len(plan.steps), len(metapaths))
-            network = signals.filled(network, weights, f"{look_ahead}.network", device)
-            compression = signals.filled(Compression(plan.width), weights, f"{look_ahead}.compression", device)
+            network = signals.filled(network, weights, f"forecaster.{look_ahead}.network", device)
+            compression = signals.filled(
+                Compression(plan.width), weights, f"forecaster.{look_ahead}.compression", device
+            )
             blend = Blend(own.prior, own.prior_weight, own.network_weight)
             heads[look_ahead] = Head(own.half_lives, outfit, compression, network, blend, own.held_out)
         vectors = signals.restored_vectors(saved, weights, plan, encodings, device)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
 
+from dhgeep.activity.rhythm import Rhythm
 from dhgeep.embedding.schedule import Epoch
 from dhgeep.graph.axis import MAX_STEPS, TimeAxis
 from dhgeep.graph.schema import Relation
@@ -69,6 +70,27 @@ class SavedForecaster(BaseModel):
     next: SavedHead
 
 
+class SavedSurvival(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    shortest: Annotated[float, Field(ge=1, lt=LIMIT)]
+    knots: Annotated[int, Field(ge=1, le=32)]
+    rhythm: Rhythm
+    rhythms: dict[str, Rhythm]  # by relation
+    types: list[str]
+    steps: list[str]
+    hidden: Annotated[int, Field(ge=1, le=1024)]
+
+    @model_validator(mode="after")
+    def _in_range(self) -> "SavedSurvival":
+        for rhythm in (self.rhythm, *self.rhythms.values()):
+            if abs(rhythm.anchor) >= 2 * LIMIT or not all(
+                own.factors and min(own.period, *own.factors) > 0 for own in rhythm.cycles
+            ):
+                raise ValueError("a rhythm is out of range")
+        return self
+
+
 class Manifest(BaseModel):
     settings: Settings
     nodes: dict[str, NonNegativeInt]
@@ -83,6 +105,7 @@ class Manifest(BaseModel):
     targets: list[str]
     all_targets: bool = False
     forecaster: SavedForecaster | None = None
+    survival: SavedSurvival | None = None
     forecasters: list[Any] = []  # of format 1, which are fitted anew
     own_intensity: bool
     curve: list[Epoch]

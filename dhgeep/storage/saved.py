@@ -21,11 +21,11 @@ from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.links.fit import fit_forecaster
 from dhgeep.links.plan import forecastable
 from dhgeep.nn.loss import JointLoss
 from dhgeep.pipeline.fitted import Fitted
-from dhgeep.storage import folder, forecasters
+from dhgeep.pipeline.learning import learn
+from dhgeep.storage import folder, forecasters, survival
 from dhgeep.storage.folder import Version
 from dhgeep.storage.manifest import Manifest
 
@@ -65,6 +65,7 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
     def write_weights(file: Path) -> None:
         weights = dict(fitted.weights)
         weights |= forecasters.weights_of(fitted.forecaster) if fitted.forecaster else {}
+        weights |= survival.weights_of(fitted.survival) if fitted.survival else {}
         file.touch()
         mode = file.stat().st_mode  # safetensors would ignore the umask
         try:
@@ -94,6 +95,7 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
         "targets": [graph.schema.spell(path) for path in fitted.targets],
         "all_targets": fitted.all_targets,
         "forecaster": fitted.forecaster and forecasters.described(fitted.forecaster, graph.schema),
+        "survival": fitted.survival and survival.described(fitted.survival, graph.schema),
         "own_intensity": fitted.has_own_intensity,
         "curve": [epoch._asdict() for epoch in fitted.curve],
     }
@@ -113,13 +115,16 @@ def _load(fields: dict[str, Any], files: dict[str, Path], device: torch.device) 
     forecaster = forecasters.restored(saved, weights, graph.schema, device) if saved else None
     if forecaster and not set(forecaster.encodings.encoders) <= set(graph.attributes.columns):
         raise ValueError("its forecaster needs an attribute that it lacks")
-    weights = {name: weight for name, weight in weights.items() if not name.startswith(("forecaster.", "forecasters."))}
+    timing = (
+        survival.restored(manifest.survival, forecaster, weights, graph.schema, device) if manifest.survival else None
+    )
+    weights = {name: weight for name, weight in weights.items() if not name.startswith(("forecaster", "survival."))}
     _check_shapes(weights, manifest, graph)
     if manifest.forecasters and (learned := forecastable(graph, targets, together=False)):
         log.warning(
             "the model's forecaster is of an earlier release, and is fitted anew; the next update or save keeps it"
         )
-        forecaster = fit_forecaster(graph, learned, graph.metapaths, manifest.settings.seed, device)
+        forecaster, timing = learn(graph, learned, graph.metapaths, manifest.settings.seed, device)
     return Fitted(
         settings=manifest.settings,
         graph=graph,
@@ -129,6 +134,7 @@ def _load(fields: dict[str, Any], files: dict[str, Path], device: torch.device) 
         weights=weights,
         curve=manifest.curve,
         forecaster=forecaster,
+        survival=timing,
         all_targets=manifest.all_targets,
         has_own_intensity=manifest.own_intensity,
     )

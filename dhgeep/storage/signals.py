@@ -45,7 +45,7 @@ def described(forecaster: Forecaster, schema: Schema) -> dict[str, Any]:
 
 
 def filled(module: nn.Module, weights: dict[str, Tensor], prefix: str, device: torch.device) -> Any:
-    module.load_state_dict({name: weights[f"forecaster.{prefix}.{name}"] for name in module.state_dict()})
+    module.load_state_dict({name: weights[f"{prefix}.{name}"] for name in module.state_dict()})
     return module.to(device).requires_grad_(False)
 
 
@@ -70,11 +70,11 @@ def restored_vectors(
     attended = len(weights["forecaster.vectors.attention.position"])
     attention = Attention(table.shape[1], attended, encodings, len(plan.steps), len(plan.targets))
     by_type = dict(zip(saved.vectors, nodes.split(list(saved.vectors.values())), strict=True))
-    return Vectors(filled(attention, weights, "vectors.attention", device), by_type, table, counts)
+    return Vectors(filled(attention, weights, "forecaster.vectors.attention", device), by_type, table, counts)
 
 
 def restored_expectation(weights: dict[str, Tensor], device: torch.device) -> Expectation | None:
     if (means := weights.get("forecaster.expectation.means")) is None:
         return None
     hidden = weights["forecaster.expectation.target"].shape[1]
-    return filled(Expectation(*means.shape, hidden), weights, "expectation", device)  # type: ignore[call-arg]
+    return filled(Expectation(*means.shape, hidden), weights, "forecaster.expectation", device)  # type: ignore[call-arg]

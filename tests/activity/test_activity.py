@@ -6,7 +6,6 @@ import pytest
 from helpers import COLUMNS
 
 from dhgeep import DHGEEP, InputError, TemporalGraph
-from dhgeep.activity.series import CountSeries
 
 DAY = 86_400
 RATES = np.geomspace(0.01, 1, 120)  # a day: user i buys item i % 40 at this rate
@@ -61,23 +60,6 @@ def test_a_growing_graph_is_forecast_to_grow_and_to_gain_nodes(demo):
 def test_bad_horizons(model, horizon, message):
     with pytest.raises(InputError, match=message):
         model.forecast(horizon)
-
-
-def test_the_interval_holds_about_four_outcomes_in_five():
-    rng, held = np.random.default_rng(0), []
-    for _ in range(300):
-        times = rng.integers(300, size=rng.poisson(3000))
-        estimate = CountSeries(times, 0, 300, horizon=10, grain=1).forecast()
-        held.append(estimate.low <= rng.poisson(100) <= estimate.high)
-    assert 0.75 < np.mean(held) < 0.97
-
-
-@pytest.mark.parametrize("change", [1.3, 0.75])
-def test_a_steady_trend_is_carried_on(change):
-    counts = (2000 * change ** (np.arange(-120, 10) / 10)).round().astype(int)
-    series = CountSeries(np.repeat(np.arange(120), counts[:120]), 0, 120, horizon=10, grain=1)
-    latest, coming = 10 * counts[118:120].mean(), counts[120:].sum()
-    assert abs(series.forecast().expected - coming) < 1.3 * abs(latest - coming)
 
 
 def test_events_that_go_to_new_nodes_are_not_shared_among_known_ones():

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dhgeep import TemporalGraph
+from dhgeep.io.clock import STATIC
 from dhgeep.ops import reference
 from dhgeep.ops.evidence import SUCCESSION_SENSITIVITY, Evidence, Limits, Pools, Queries, compress_
 from dhgeep.ops.timeline import Timeline
@@ -248,3 +249,20 @@ def test_compression_is_the_logarithm(device):
     values, scales = torch.cat([torch.zeros(7), torch.logspace(-8, 25, 700)]).view(-1, 7), torch.logspace(0, 3, 7)
     found = compress_(values.to(device, copy=True), scales.to(device)).cpu()
     torch.testing.assert_close(found, (values * scales).log1p(), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tally_counts_the_timed_events_before_each_time(seed, device):
+    rng = np.random.default_rng(seed)
+    edges = " ".join(f"a{a}-b{b}@{time}" for a, b, time in rng.integers((4, 3, 12), size=(40, 3)))
+    timeline = Timeline(graph_of(r=edges, s="a0-b0@5 a1-b1@5", fixed="a0-b1 a2-b2"), (4, 2, 1))
+    times = rng.integers(-1, 14, size=(3, 6))
+    asked = [(node, arc, row) for node in range(-1, 7) for arc in range(-1, 6) for row in range(3)]
+    columns = torch.tensor(asked, dtype=torch.int32, device=device).T.contiguous()
+    counts, ends = timeline.tally(*columns, torch.tensor(times, device=device))
+    owners = np.repeat(np.arange(7), np.diff(timeline.node_starts))
+    for (node, arc, row), own_counts, own_ends in zip(asked, counts.tolist(), ends.tolist(), strict=True):
+        own = timeline.times[(owners == node) & ((timeline.arcs == arc) | (arc < 0)) & (timeline.times != STATIC)]
+        past = own[own < times[row, 0]]
+        assert own_counts == [(own < time).sum() for time in times[row]]
+        assert own_ends == ([past.min(), past.max()] if len(past) else [STATIC, STATIC])

@@ -112,6 +112,7 @@ def calls():
         "window": [timeline, ints(2), ints(2), longs(2), longs(2) + 5, ints(2, 2)],
         "last_slot": [timeline, ints(2), ints(2), longs(2) + 5, ints(2), ints(2)],
         "latest": [timeline, ints(2), longs(2) + 5, ints(2, 3)],
+        "tally": [timeline, ints(2), ints(2), ints(2), longs(1, 3) + 5, ints(2, 3), longs(2, 2)],
         "sum_values": [timeline, floats(6), floats(6, 6)],
         "evidence": [
             timeline,
