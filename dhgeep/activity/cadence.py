@@ -24,26 +24,36 @@ def cadence_widths(knots: int) -> tuple[int, int]:
     return 2 * len(SPANS) + 6, 2 * knots + 2
 
 
-def log1p(values: Tensor) -> Tensor:
+def _log1p(values: Tensor) -> Tensor:
     """By the extension, whose rounding does not depend on the size of the batch."""
     return compress_(values.float().contiguous(), torch.ones(values.shape[-1], device=values.device))
 
 
 class Cadence(NamedTuple):
-    by_knot: Tensor  # [n, knots, features]; the last two are first guesses, at a log hazard and a log size
+    by_knot: Tensor  # [n, knots, features]; the last two are first guesses
     shared: Tensor
+
+    @property
+    def log_hazard(self) -> Tensor:
+        return self.by_knot[..., -2]
+
+    @property
+    def log_size(self) -> Tensor:
+        """Of the events beyond the first."""
+        return self.by_knot[..., -1]
 
 
 def _levels(series: Series, lengths: np.ndarray, origins: np.ndarray) -> np.ndarray:
     """[origins, knots, spans]: by how much the whole graph is busier within each horizon than in the periods before.
 
-    Training is told the truth, so that it takes no surge or slump of the past for the nodes' own habits.
+    Training is told the truth, so that it takes no surge or slump of the past for the nodes' own habits. After the
+    history, its last periods are the ones before.
     """
     starts = series.even(origins)[:, None]
     coming = series.log_rates(starts + lengths, lengths)
     for place in np.flatnonzero(origins >= 0):
         coming[place] = series.coming(origins[place], lengths).means
-    earlier = series.log_rates(starts[..., None], np.outer(lengths, LEVEL_SPANS))
+    earlier = series.log_rates(starts[..., None].clip(max=0), np.outer(lengths, LEVEL_SPANS))
     return (coming[..., None] - earlier).clip(-MOST_CHANGE, MOST_CHANGE)
 
 
@@ -76,13 +86,12 @@ class Moments:
     def tensor(self, numbers: np.ndarray) -> Tensor:
         return torch.tensor(numbers, device=self.device)
 
-    def ages(self, times: Tensor, places: Tensor) -> Tensor:
+    def _ages(self, times: Tensor, places: Tensor) -> Tensor:
         """Of `times` [n, m] in shortest horizons; 0 for STATIC."""
         origins, ticks = self.origins[places.cpu().numpy(), None], times.cpu().numpy()
         middles = np.where(ticks == STATIC, 0, np.maximum(ticks, STATIC // 2) - origins + self.grain / 2)
-        return (
-            self.tensor(-self.horizons.rhythm.elapsed(origins, middles) / self.horizons.shortest).float().clamp(min=0)
-        )
+        ages = -self.horizons.rhythm.elapsed(origins, middles) / self.horizons.shortest
+        return self.tensor(ages).float().clamp(min=0)
 
     def future(self, nodes: Tensor, arcs: Tensor, places: Tensor) -> Tensor:
         """[n, knots]: the events within each horizon."""
@@ -95,17 +104,16 @@ class Moments:
         before = counts.index_select(1, self._periods.flatten()).unflatten(1, self._periods.shape)
         events = (before[..., :1] - before[..., SPANS]).float()
         active = (before[..., :-1] > before[..., 1:]).float() @ self._within
-        lifetime, idle = (self.ages(ends, places)[..., None] / self.doublings).unbind(1)
+        lifetime, idle = (self._ages(ends, places)[..., None] / self.doublings).unbind(1)
         has_events, periods = counts[:, :1] > 0, lifetime.clamp(1, PERIODS)
         # The share of periods with events; and for the long idle, a hazard that falls as one over the wait.
         lately = active[..., 2:].sum(2) / (sum(periods.clamp(max=span) for span in SPANS[2:]) + 3)
-        hazard = lately / (1 - lately).sqrt() + torch.where(
-            has_events, 0.2 / (1 + idle), 0.05 * self.doublings / self.doublings[-1]
-        )
+        dormant = torch.where(has_events, 0.2 / (1 + idle), 0.05 * self.doublings / self.doublings[-1])
+        hazard = lately / (1 - lately).sqrt() + dormant
         size = (events.sum(2) - active.sum(2) + 0.1) / (active.sum(2) + 0.5)
         figures = lifetime, periods, idle, has_events / (idle + 1e-4), 1e5 * hazard, 1e3 * size
-        by_knot = log1p(torch.cat([events, active, torch.stack(figures, 2)], 2))
+        by_knot = _log1p(torch.cat([events, active, torch.stack(figures, 2)], 2))
         by_knot[..., -2] -= np.log(1e5)
         by_knot[..., -1] -= np.log(1e3)
         longest = by_knot[..., len(SPANS) - 1], by_knot[..., 2 * len(SPANS) - 1]
-        return Cadence(by_knot, torch.cat([*longest, log1p(counts[:, :1]), has_events], 1))
+        return Cadence(by_knot, torch.cat([*longest, _log1p(counts[:, :1]), has_events], 1))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dhgeep.activity.counts import Present, RunningCount
 from dhgeep.activity.growth import Series
-from dhgeep.activity.outlook import Outlook
+from dhgeep.activity.outlook import Columns, Outlook
 from dhgeep.errors import InputError
 from dhgeep.graph.observed import silences_of
 from dhgeep.graph.schema import MetaPath, Step
@@ -38,16 +38,22 @@ def counted_step(graph: TemporalGraph, target: MetaPath) -> Step:
 def forecast_activity(graph: TemporalGraph, outlook: Outlook, horizon: float, step: Step | None) -> ActivityForecast:
     """Along one `step`, or in all relations. The graph is the outlook's history at its true times."""
     survival, present, silences = outlook.survival, Present.of(graph), silences_of(graph)
-    tables = [
-        pd.DataFrame({"node_type": name, "id": graph.ids[name].to_pandas()} | outlook.nodes(name, step, horizon))
-        for name in ([step.start] if step else graph.ids)
-    ]
-    start, growth = max(0, outlook.start - present.now), []
+    start, growth, ends = max(0, outlook.start - present.now), [], dict.fromkeys(graph.ids, 0.0)
     for relation in [step.relation] if step else graph.edges:
         if (times := graph.edges[relation].time) is not None:
             rhythm = survival.rhythms.get(relation, survival.horizons.rhythm)
             series = Series(RunningCount(times, present), rhythm, present.now, silences.get(relation, ()))
-            growth.append((graph.schema.name(relation), *series.forecast(start, horizon)))
+            estimate = series.forecast(start, horizon)
+            growth.append((graph.schema.name(relation), *estimate))
+            for name in [step.start] if step else (relation.src_type, relation.dst_type):
+                ends[name] += estimate.expected
+    tables = [
+        pd.DataFrame(
+            {"node_type": name, "id": graph.ids[name].to_pandas()}
+            | _within(outlook.nodes(name, step, horizon), ends[name])
+        )
+        for name in ([step.start] if step else graph.ids)
+    ]
     births = RunningCount(_births(outlook.graph), Present.of(outlook.graph))
     return ActivityForecast(
         start=graph.clock.show_one(outlook.start),
@@ -55,6 +61,13 @@ def forecast_activity(graph: TemporalGraph, outlook: Outlook, horizon: float, st
         growth=pd.DataFrame(growth, columns=["relation", "expected", "low", "high"]),
         new_nodes=Series(births, survival.horizons.rhythm, outlook.series.now).forecast(start, horizon).expected,
     )
+
+
+def _within(nodes: Columns, total: float) -> Columns:
+    """Known nodes are expected to have no more events than their relations, though each at least its chance of one."""
+    chances = nodes["probability"]
+    further, room = nodes["expected"] - chances, max(0, total - chances.sum())
+    return nodes | {"expected": chances + further * np.float32(room / further.sum())} if further.sum() > room else nodes
 
 
 def _births(graph: TemporalGraph) -> np.ndarray:

@@ -16,7 +16,7 @@ from dhgeep.ops.tiles import tiled
 HIDDEN = 32
 SHARPNESS = 4  # of the soft running maximum that keeps a curve rising
 BATCH, RATE, WEIGHT_DECAY = 256, 0.015, 0.15
-PASSES, FEWEST_STEPS, MOST_STEPS = 6, 60, 700
+STEPS = {0: 0, 2000: 60, 30_000: 700}  # by the number of examples
 WARM_UP, WHITENED = 10, 4096  # steps, and examples
 SIZE_WEIGHT, SIZE_POWER = 0.1, 0.7  # a count's loss is divided by a power of its mean, or hubs would swamp the rest
 
@@ -29,15 +29,15 @@ class Shape(NamedTuple):
     outputs: int
 
 
-class Inputs(NamedTuple):
+class HazardInputs(NamedTuple):
     by_knot: Tensor  # [n, knots, features], relative to each horizon
     shared: Tensor  # [n, features]
     keys: Tensor  # [n, m]: rows of the network's table, such as that of a node type
     key_weights: Tensor
     guesses: Tensor  # [n, knots, outputs]: the logarithms that the network corrects
 
-    def take(self, rows: Tensor) -> "Inputs":
-        return Inputs(*(column.index_select(0, rows) for column in self))
+    def take(self, rows: Tensor) -> "HazardInputs":
+        return HazardInputs(*(column.index_select(0, rows) for column in self))
 
 
 class Outcomes(NamedTuple):
@@ -56,7 +56,7 @@ class HazardNetwork(nn.Module):
         self.deeper = nn.Linear(hidden, hidden)
         self.output = nn.Parameter(torch.zeros(outputs, hidden))
 
-    def forward(self, inputs: Inputs) -> Tensor:
+    def forward(self, inputs: HazardInputs) -> Tensor:
         """[n, knots, outputs]: logarithms that rise with the horizon."""
         count = len(inputs.keys)
         shared = self.shared(tiled(inputs.shared))[:count]
@@ -87,22 +87,22 @@ def fit_network(
     seed: int,
     on_progress: Callable[[float], None],
 ) -> HazardNetwork:
-    """Each part has the fields of Inputs and of Outcomes. Few examples get few steps, and so stay near the guesses."""
+    """A part has the fields of HazardInputs and Outcomes. Few examples get few steps, and stay near the guesses."""
     with seeded(seed):
         network = HazardNetwork(shape, HIDDEN).to(device)
     if (count := sum(len(part[0]) for part in parts)) == 0:
         return network.requires_grad_(False)
     columns, rng = list(map(torch.cat, zip(*parts, strict=True))), np.random.default_rng(seed)
 
-    def drawn(size: int) -> tuple[Inputs, Outcomes]:
+    def drawn(size: int) -> tuple[HazardInputs, Outcomes]:
         rows = torch.tensor(rng.integers(count, size=min(size, count)), device=device)
         *inputs, counts, is_seen = (column.index_select(0, rows) for column in columns)
-        return Inputs(*inputs), Outcomes(counts, is_seen)
+        return HazardInputs(*inputs), Outcomes(counts, is_seen)
 
     sample, _ = drawn(WHITENED)
     network.by_knot.adapt(sample.by_knot.flatten(0, 1))
     network.shared.adapt(sample.shared)
-    optimiser, steps = DenseAdam(network), int(np.clip(PASSES * count // BATCH, FEWEST_STEPS, MOST_STEPS))
+    optimiser, steps = DenseAdam(network), round(np.interp(count, list(STEPS), list(STEPS.values())))
     for step in range(steps):
         inputs, outcomes = drawn(BATCH)
         with torch.enable_grad():

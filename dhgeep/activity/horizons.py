@@ -70,6 +70,6 @@ def extended(logs: Tensor, from_zero: bool) -> Tensor:
 
     Upward the last power law goes on, at most in proportion to time. Downward it is in proportion, or level.
     """
-    rise = logs[:, -1:] - logs[:, -2:-1] if logs.shape[1] > 1 else torch.full_like(logs, np.log(2) * from_zero)
+    rise = logs[:, -1:] - logs[:, -2:-1] if logs.shape[1] > 1 else torch.full_like(logs, np.log(2))
     ends = logs[:, :1] - BEYOND * np.log(2) * from_zero, logs[:, -1:] + BEYOND * rise.clamp(0, np.log(2))
     return torch.cat([ends[0], logs, ends[1]], 1)

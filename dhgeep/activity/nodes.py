@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from dhgeep.activity.cadence import LEVEL_SPANS, Cadence, Moments, cadence_widths
-from dhgeep.activity.hazard import HazardNetwork, Inputs, Shape, both, fit_network
+from dhgeep.activity.hazard import HazardInputs, HazardNetwork, Shape, both, chance, fit_network
 from dhgeep.activity.horizons import extended
 from dhgeep.activity.origins import known_nodes, recent_events
 from dhgeep.graph.schema import Step
@@ -21,14 +22,19 @@ MOST_EXAMPLES, EXAMPLES_AN_EVENT = 64_000, 4
 SAMPLED_EVENTS = 200_000
 LATEST = 4  # events whose relations the network is told
 AT_ONCE = 2048
-LEVEL_GAIN, FRESHNESS_GAIN = 2, 3  # so that they are as large as the other features
+LEVEL_GAIN, GAIN = 2, 3  # so that levels, and figures from 0 to 1, are as large as the other features
+SOLE_ARC = 0.7  # the first guess at a log hazard, given any event, where all past ones were along the arc
 
 
 class Curves(NamedTuple):
-    """Logarithms [n, knots + 2], as Horizons reads them."""
+    """Logarithms."""
 
-    hazards: Tensor  # cumulative, of the first event
-    further: Tensor  # events beyond the first, given that there is one
+    hazards: Tensor  # [n, knots + 2], as Horizons reads them: cumulative, of the first event
+    sizes: Tensor  # [n, knots]: the events, given that there is one
+
+    @property
+    def events(self) -> Tensor:
+        return extended(chance(self.hazards[:, 1:-1].exp()).log() + self.sizes, from_zero=True)
 
 
 def timed_steps(graph: TemporalGraph) -> list[Step]:
@@ -70,64 +76,49 @@ class NodeReader:
         self._latest = moments.tensor(np.where(asked < keys.other, asked + len(steps), asked))
         self._types = moments.tensor(np.array([rows.get(name, keys.other) for name in graph.counts]))
         self._type_ends = moments.tensor(np.array([own.stop for own in graph.rows.values()]))
-        self._of_graph = torch.cat([LEVEL_GAIN * moments.levels, FRESHNESS_GAIN * moments.freshness], 2)
+        self._of_graph = torch.cat([LEVEL_GAIN * moments.levels, GAIN * moments.freshness], 2)
         timed = set(timed_steps(graph))
         choices = Counter(step.start for step in timed)
         self.is_timed = moments.tensor(np.array([step in timed for step in graph.schema.steps]))
-        self.has_rivals = self.is_timed & moments.tensor(
-            np.array([choices[own.start] > 1 for own in graph.schema.steps])
-        )
+        has_choice = np.array([choices[step.start] > 1 for step in graph.schema.steps])
+        self.has_rivals = self.is_timed & moments.tensor(has_choice)
 
-    def overall(self, nodes: Tensor, places: Tensor) -> Inputs:
+    def overall(self, nodes: Tensor, places: Tensor) -> HazardInputs:
+        """For any event. The first guess at the hazard follows the level of the graph."""
         moments, timeline = self.moments, self.moments.timeline
         own = moments.cadence(nodes, torch.full_like(nodes, ANY_ARC), places)
         slots = timeline.latest(nodes, moments.starts[places], LATEST)
-        arcs = timeline.on(nodes.device).arcs[slots]
-        keys = torch.cat(
-            [self._types[torch.searchsorted(self._type_ends, nodes.long(), right=True), None], self._latest[arcs]], 1
-        )
-        weights = torch.cat([torch.ones_like(slots[:, :1]), (slots >= 0) / LATEST], 1)
-        return _inputs(
-            own, Cadence(*map(torch.zeros_like, own)), self._of_graph[places], keys, weights, own.by_knot[..., -2:]
-        )
+        types = self._types[torch.searchsorted(self._type_ends, nodes.long(), right=True), None]
+        keys = torch.cat([types, self._latest[timeline.on(nodes.device).arcs[slots]]], 1)
+        weights = torch.cat([torch.ones_like(types), (slots >= 0) / LATEST], 1)
+        guesses = torch.stack([own.log_hazard + moments.levels[places, :, -1], own.log_size], 2)
+        return HazardInputs(*self._features(own, None, places), keys, weights, guesses)
 
-    def along(self, overall: Inputs, nodes: Tensor, arcs: Tensor, places: Tensor) -> Inputs:
+    def along(self, overall: HazardInputs, nodes: Tensor, arcs: Tensor, places: Tensor) -> HazardInputs:
         """For one arc each, given any event."""
         own = self.moments.cadence(nodes, arcs, places)
         every = Cadence(overall.by_knot[..., : own.by_knot.shape[2]], overall.shared[:, : own.shared.shape[1]])
-        share = own.by_knot[..., -2] - every.by_knot[..., -2]
-        guesses = torch.stack([share.clamp(max=0) + 0.7, own.by_knot[..., -1]], 2)
+        guesses = torch.stack([(own.log_hazard - every.log_hazard).clamp(max=0) + SOLE_ARC, own.log_size], 2)
         keys = torch.cat([self._asked[arcs, None], overall.keys[:, 1:]], 1)
-        return _inputs(own, every, self._of_graph[places], keys, overall.key_weights, guesses, is_along=True)
+        return HazardInputs(*self._features(own, every, places), keys, overall.key_weights, guesses)
+
+    def _features(self, own: Cadence, every: Cadence | None, places: Tensor) -> tuple[Tensor, Tensor]:
+        is_along = torch.full_like(own.shared[:, :1], GAIN * (every is not None))
+        every = every or Cadence(*map(torch.zeros_like, own))
+        by_knot = torch.cat([own.by_knot, every.by_knot, self._of_graph[places]], 2)
+        return by_knot, torch.cat([own.shared, every.shared, is_along], 1)
 
     def curves(self, network: HazardNetwork, nodes: Tensor, places: Tensor, arcs: Tensor) -> tuple[Curves, Curves]:
         """In any relation, and along each one's arc. Where that is ANY_ARC or static, they are the same."""
         overall = self.overall(nodes, places)
         logs = network(overall)
-        every = Curves(extended(logs[..., 0], from_zero=True), extended(logs[..., 1], from_zero=False))
+        every = Curves(extended(logs[..., 0], from_zero=True), softplus(logs[..., 1]))
         if len(rows := (self.has_rivals[arcs] & (arcs != ANY_ARC)).nonzero()[:, 0]) == 0:
             return every, every
         logs = network(self.along(overall.take(rows), nodes[rows], arcs[rows], places[rows]))
-        given, further = (extended(own, from_zero=False) for own in logs.unbind(2))
-        hazards = every.hazards.index_copy(0, rows, both(every.hazards[rows], given))
-        return every, Curves(hazards, every.further.index_copy(0, rows, further))
-
-
-def _inputs(
-    own: Cadence,
-    every: Cadence,
-    of_graph: Tensor,
-    keys: Tensor,
-    weights: Tensor,
-    guesses: Tensor,
-    is_along: bool = False,
-) -> Inputs:
-    flag = torch.full_like(own.shared[:, :1], 3 * is_along)
-    by_knot, shared = (
-        torch.cat([own.by_knot, every.by_knot, of_graph], 2),
-        torch.cat([own.shared, every.shared, flag], 1),
-    )
-    return Inputs(by_knot, shared, keys, weights, guesses)
+        hazards = both(every.hazards[rows], extended(logs[..., 0], from_zero=False))
+        sizes = every.sizes.index_copy(0, rows, softplus(logs[..., 1]))
+        return every, Curves(every.hazards.index_copy(0, rows, hazards), sizes)
 
 
 def fit_nodes(moments: Moments, seed: int, on_progress: Callable[[float], None]) -> NodeModel:
@@ -144,9 +135,8 @@ def fit_nodes(moments: Moments, seed: int, on_progress: Callable[[float], None])
         rows = (reader.has_rivals[arcs] & is_seen.any(1)).nonzero()[:, 0]
         asked = nodes[rows], arcs[rows], places[rows]
         parts.append((*reader.along(overall.take(rows), *asked), moments.future(*asked), is_seen[rows]))
-    return NodeModel(
-        keys, fit_network(parts, node_shape(moments.horizons.knots, keys), moments.device, seed, on_progress)
-    )
+    shape = node_shape(moments.horizons.knots, keys)
+    return NodeModel(keys, fit_network(parts, shape, moments.device, seed, on_progress))
 
 
 def _questions(moments: Moments, rng: np.random.Generator) -> np.ndarray:

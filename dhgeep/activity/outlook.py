@@ -47,8 +47,10 @@ class Outlook:
         return dict(zip(WAITS, (chances.astype(np.float32), waits.astype(np.float32)), strict=True))
 
     def _expected(self, curves: Curves, horizon: float) -> Tensor:
-        hazards, further = (self.survival.horizons.read(own, self.start, horizon) for own in curves)
-        return chance(hazards) * (1 + further)
+        hazards, events = (
+            self.survival.horizons.read(own, self.start, horizon) for own in (curves.hazards, curves.events)
+        )
+        return events.maximum(chance(hazards))
 
     def nodes(self, node_type: str, step: Step | None, horizon: float) -> Columns:
         """For all of a type, along one step or any."""

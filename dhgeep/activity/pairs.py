@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dhgeep.activity.hazard import HazardNetwork, Inputs, Outcomes, Shape, both, fit_network
+from dhgeep.activity.hazard import HazardInputs, HazardNetwork, Outcomes, Shape, both, fit_network
 from dhgeep.activity.horizons import extended
 from dhgeep.activity.nodes import AT_ONCE, Curves, NodeReader
 from dhgeep.activity.origins import known_nodes, recent_events
@@ -48,10 +48,10 @@ class PairReader:
 
     def inputs(
         self, source: Curves, asked: Queries, places: Tensor, candidates: Tensor, scores: Tensor
-    ) -> Iterator[tuple[Tensor, Inputs]]:
+    ) -> Iterator[tuple[Tensor, HazardInputs]]:
         """For the `candidates` [queries, n] that are not -1, a batch at a time, with the row of each."""
         pools, freshness = self._evidence(asked, candidates), self.moments.freshness[places]
-        sizes = source.further[:, 1:-1].exp().log1p().float()
+        sizes = source.sizes.float()
         for batch in (candidates >= 0).nonzero().split(AT_ONCE):
             rows, columns = batch.unbind(1)
             log_scores = (scores[rows, columns].double() + LEAST_SCORE).log().float()[:, None]
@@ -60,7 +60,7 @@ class PairReader:
             evidence = torch.cat([pools.pairs[rows, columns], pools.sources[rows, 0, : len(SOURCE_FIELDS)]], 1)
             shared = torch.cat([log_scores.clamp(min=LEAST_FEATURE), compress_(evidence, self._scales)], 1)
             by_knot, keys = torch.cat([own, freshness[rows]], 2), self._rows[asked.targets[rows], None]
-            yield rows, Inputs(by_knot, shared, keys, torch.ones_like(log_scores), guesses[..., None])
+            yield rows, HazardInputs(by_knot, shared, keys, torch.ones_like(log_scores), guesses[..., None])
 
     def curves(
         self, of_nodes: HazardNetwork, of_links: HazardNetwork, asked: Queries, candidates: Tensor, scores: Tensor

@@ -20,12 +20,12 @@ FEWEST_MISSING = 10  # events that a silence would usually hold: a rare relation
 FAR = 12  # in lengths of the history: as far off as a placeholder such as 9999-12-31
 
 
-class Rhythm(NamedTuple):
+class UsualGaps(NamedTuple):
     longest: float  # the longest gap that recurs
     typical: int  # half of the time lies in gaps no longer than this
 
     @classmethod
-    def of(cls, ordered: np.ndarray) -> "Rhythm | None":
+    def of(cls, ordered: np.ndarray) -> "UsualGaps | None":
         """From the middle of the sorted times, since the start of a log is often thin and its end is in question."""
         if len(ordered) < FEWEST_EVENTS:
             return None
@@ -55,10 +55,10 @@ def usual_range(relations: Sequence[Edges]) -> tuple[int, int]:
     few = _few(len(ordered))
     if len(ordered) < FEWEST_EVENTS or (span := int(ordered[-1 - few] - ordered[few])) == 0:
         return int(ordered[0]), int(ordered[-1])
-    rhythm = Rhythm.of(ordered)
+    usual_gaps = UsualGaps.of(ordered)
     least_gap = float(span)
-    if rhythm:
-        least_gap = np.clip(MISSED * span / len(ordered), ALIKE * rhythm.longest, STRAY * rhythm.longest)
+    if usual_gaps:
+        least_gap = np.clip(MISSED * span / len(ordered), ALIKE * usual_gaps.longest, STRAY * usual_gaps.longest)
 
     def is_confirmed(run: np.ndarray) -> bool:
         if len(run) < CONFIRMING:
@@ -99,16 +99,18 @@ class Silence(NamedTuple):
 def silences(times: np.ndarray, last: int) -> list[Silence]:
     """Of one relation's times without stray ones, in order. The history ends at `last`."""
     ordered = np.sort(times)
-    if (rhythm := Rhythm.of(ordered)) is None:
+    if (usual_gaps := UsualGaps.of(ordered)) is None:
         return []
     ends = np.append(ordered[len(ordered) // 10 :], last)
     gaps = np.diff(ends)
     # Near the end, too little has followed to show that a gap was the relation's own.
-    is_silent = gaps > SILENCE * rhythm.longest
+    is_silent = gaps > SILENCE * usual_gaps.longest
     recent = slice(-max(CONFIRMING, _few(len(ordered))), None)
-    is_silent[recent] = gaps[recent] > ALIKE * rhythm.longest
-    found = [Silence(int(ends[i]), int(ends[i + 1]), int(gaps[i]) - rhythm.typical) for i in np.flatnonzero(is_silent)]
-    if gaps[-1] >= rhythm.longest:  # the next event, due one gap after `last`, would be late too
+    is_silent[recent] = gaps[recent] > ALIKE * usual_gaps.longest
+    found = [
+        Silence(int(ends[i]), int(ends[i + 1]), int(gaps[i]) - usual_gaps.typical) for i in np.flatnonzero(is_silent)
+    ]
+    if gaps[-1] >= usual_gaps.longest:  # the next event, due one gap after `last`, would be late too
         found = [own for own in found if own.after < ordered[-1]]
         found.append(Silence(int(ordered[-1]), last, int(gaps[-1]), is_ongoing=True))
     rate = len(ordered) / max(1, last - int(ordered[0]) - sum(own.excess for own in found))

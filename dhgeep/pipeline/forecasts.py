@@ -63,10 +63,12 @@ class Forecasts:
         return (LIMIT if graph.last + 1 < graph.end else graph.end) if at is None else min(at, graph.end)
 
     def _view(self, at: int | None, half_lives: tuple[float, ...] | None) -> "_View":
-        """All later times share one. Without half-lives, any will do."""
+        """All later times share one. Without half-lives, any will do, and best one that `predict` needs too."""
         end, views, forecaster = self._end(at), self._views, self.fitted.forecaster
-        usual = forecaster.heads["period"].half_lives if forecaster else ANY_HALF_LIVES
-        key = end, half_lives or next((own for other, own in views if other == end), usual)
+        if half_lives is None:
+            usual = forecaster.heads["period"].half_lives if forecaster else ANY_HALF_LIVES
+            half_lives = next((own for other, own in views if other == end), usual)
+        key = end, half_lives
         if (view := views.get(key)) is None:
             view = _View(self._history(end), key[1])
             self._views = {other: own for other, own in views.items() if other[0] == end} | {key: view}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import COLUMNS
+from helpers import COLUMNS, graph_of, quick
 
 from dhgeep import DHGEEP, InputError, TemporalGraph
 
@@ -67,3 +67,14 @@ def test_events_that_go_to_new_nodes_are_not_shared_among_known_ones():
     graph = TemporalGraph.from_events(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
     expected = DHGEEP(dim=4, epochs=1).fit(graph).forecast(50).nodes.groupby("node_type").expected.sum()
     assert expected.to_dict() == pytest.approx({"user": 50, "post": 0}, abs=5)
+
+
+def test_half_of_the_last_grain_holds_half_of_its_events(demo):
+    model = DHGEEP(dim=4, epochs=1, batch_size=4000).fit(demo)
+    half, whole = (model.forecast(years).nodes.nlargest(5, "expected").expected.sum() for years in (0.5, 1))
+    assert half == pytest.approx(whole / 2, rel=0.05)
+
+
+def test_four_events_teach_no_certainty():
+    model = quick(graph_of(r="a0-b0@1 a1-b0@2 a1-b1@3 a0-b1@5"), "r")
+    assert model.forecast(2).nodes.probability.between(0.03, 0.97).all()

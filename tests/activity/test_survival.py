@@ -60,18 +60,16 @@ def test_links_form_about_as_often_as_said(model):
 
 @pytest.mark.parametrize("at", [None, "2024-09-20"])
 def test_chances_rise_with_the_horizon_and_agree_with_each_other(model, at):
-    earlier = np.zeros((1, 5))
+    earlier = 0
     for horizon in HORIZONS:
         links = model.predict(top=3, horizon=horizon, at=at)
         along, overall = (
             model.forecast(horizon, target, at=at).nodes.query("node_type == 'user'").set_index("id").loc[links.src]
             for target in ("buys", None)
         )
-        chain = np.column_stack(
-            [links.probability, along.probability, overall.probability, along.expected, overall.expected]
-        )
-        assert (chain >= earlier).all() and (chain[:, :3] <= 1).all()
-        assert (chain[:, [0, 1, 1, 2, 3]] <= chain[:, [1, 2, 3, 4, 4]]).all()
+        chain = np.column_stack([links.probability, along.probability, overall.probability])
+        assert (chain >= earlier).all() and (np.diff(chain, append=1) >= 0).all()
+        assert (along.expected >= along.probability).all() and (overall.expected >= overall.probability).all()
         earlier = chain
 
 

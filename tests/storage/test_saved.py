@@ -131,7 +131,7 @@ def edits(value):
 def test_an_edited_manifest_is_one_line_or_still_a_model(tmp_path, monkeypatch, version):
     folder, refused = Path(shutil.copytree(FORMAT_1 / "model", tmp_path / "model")), 0
     original = DHGEEP.load(folder, device="cpu")
-    monkeypatch.setattr("dhgeep.storage.saved.fit_forecaster", lambda *arguments: original.fitted.forecaster)
+    monkeypatch.setattr("dhgeep.storage.saved.learn", lambda *arguments: (original.fitted.forecaster, None))
     if version == 2:
         original.save(folder, overwrite=True)
     manifest = json.loads((folder / "manifest.json").read_text())
@@ -146,6 +146,21 @@ def test_an_edited_manifest_is_one_line_or_still_a_model(tmp_path, monkeypatch, 
             refused += 1
             assert "\n" not in str(error)
     assert refused > 200 / version
+
+
+def test_an_edited_survival_model_is_one_line_or_still_gives_chances(tmp_path):
+    DHGEEP.load(FORMAT_1 / "model", device="cpu").save(folder := tmp_path / "model")
+    manifest, refused = json.loads((folder / "manifest.json").read_text()), 0
+    manifest["survival"]["rhythm"]["cycles"] = [[0, 604_800, [1.5, 0.5]]]
+    for edited in edits(manifest["survival"]):
+        (folder / "manifest.json").write_text(json.dumps(manifest | {"survival": edited}))
+        try:
+            model = DHGEEP.load(folder, device="cpu")
+            assert model.predict("buys", "u1", horizon="3d").probability.between(0, 1).all()
+        except DhgeepError as error:
+            refused += 1
+            assert "\n" not in str(error)
+    assert refused > 30
 
 
 def test_a_model_of_format_1_is_saved_as_the_present_one_and_loses_nothing(tmp_path, caplog):
