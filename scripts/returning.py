@@ -46,6 +46,7 @@ def main():
     parser.add_argument("events")
     parser.add_argument("dates", nargs="+")
     parser.add_argument("--days", type=int, default=30)
+    parser.add_argument("--values", nargs="*", default=["quantity", "price"], help="what dhgeep is given of them")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     logging.getLogger("dhgeep").setLevel("ERROR")
@@ -54,7 +55,7 @@ def main():
     for date in args.dates:
         origin = int(pd.Timestamp(date).timestamp())
         table, bought = customers(buys, origin, horizon)
-        graph = dhgeep.TemporalGraph.from_events(events[events.time < origin])
+        graph = dhgeep.TemporalGraph.from_events(events[events.time < origin], values=args.values)
         model = dhgeep.DHGEEP(dim=4, epochs=1, seed=args.seed).fit(graph)  # the embeddings play no part
         ours = model.forecast(f"{args.days}d", "buys").nodes.set_index("id").probability[table.index]
         print(f"{date}: {bought.mean():.1%} of {len(table):,} customers bought again")

@@ -10,7 +10,7 @@ from dhgeep.activity.growth import Series
 from dhgeep.activity.horizons import Horizons
 from dhgeep.io.clock import STATIC
 from dhgeep.ops.evidence import compress_
-from dhgeep.ops.timeline import Timeline
+from dhgeep.signals.context import Context
 
 PERIODS = 16
 SPANS = (1, 2, 4, 8, PERIODS)  # of the latest periods, summed
@@ -66,11 +66,10 @@ def _freshness(horizons: Horizons, origins: np.ndarray) -> np.ndarray:
 class Moments:
     """Some origins on a timeline. Nodes are asked about at one of them, by its place."""
 
-    def __init__(
-        self, timeline: Timeline, series: Series, horizons: Horizons, origins: np.ndarray, device: torch.device
-    ) -> None:
+    def __init__(self, context: Context, series: Series, horizons: Horizons, origins: np.ndarray) -> None:
         """`series` counts the timeline's events. The future of an origin at its end or later is forecast."""
-        self.timeline, self.horizons, self.origins, self.device = timeline, horizons, origins, device
+        self.context, self.horizons, self.origins = context, horizons, origins
+        self.timeline, self.device = context.timeline, context.device
         self.grain = grain = series.count.grain
         ages, places = np.unique(np.outer(horizons.lengths, np.arange(PERIODS + 1)), return_inverse=True)
         self._back = self.tensor(horizons.cuts(origins, -ages, grain))

@@ -17,6 +17,8 @@ from dhgeep.graph.schema import Step
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import STATIC
 from dhgeep.ops.timeline import ANY_ARC
+from dhgeep.signals.context import Encodings
+from dhgeep.signals.values import ROW_FEATURES, of_rows
 
 MOST_EXAMPLES, EXAMPLES_AN_EVENT = 64_000, 4
 SAMPLED_EVENTS = 200_000
@@ -60,9 +62,10 @@ class NodeModel(NamedTuple):
     network: HazardNetwork
 
 
-def node_shape(knots: int, keys: Keys) -> Shape:
+def node_shape(knots: int, keys: Keys, encodings: Encodings) -> Shape:
     by_knot, shared = cadence_widths(knots)
-    return Shape(knots, 2 * by_knot + len(LEVEL_SPANS) + 1, 2 * shared + 1, keys.other + 1, outputs=2)
+    values = ROW_FEATURES * len(encodings.value_names)
+    return Shape(knots, 2 * by_knot + len(LEVEL_SPANS) + 1, 2 * shared + 1 + values, keys.other + 1, outputs=2)
 
 
 class NodeReader:
@@ -92,7 +95,7 @@ class NodeReader:
         keys = torch.cat([types, self._latest[timeline.on(nodes.device).arcs[slots]]], 1)
         weights = torch.cat([torch.ones_like(types), (slots >= 0) / LATEST], 1)
         guesses = torch.stack([own.log_hazard + moments.levels[places, :, -1], own.log_size], 2)
-        return HazardInputs(*self._features(own, None, places), keys, weights, guesses)
+        return HazardInputs(*self._features(own, None, places, slots[:, 0]), keys, weights, guesses)
 
     def along(self, overall: HazardInputs, nodes: Tensor, arcs: Tensor, places: Tensor) -> HazardInputs:
         """For one arc each, given any event."""
@@ -100,13 +103,17 @@ class NodeReader:
         every = Cadence(overall.by_knot[..., : own.by_knot.shape[2]], overall.shared[:, : own.shared.shape[1]])
         guesses = torch.stack([(own.log_hazard - every.log_hazard).clamp(max=0) + SOLE_ARC, own.log_size], 2)
         keys = torch.cat([self._asked[arcs, None], overall.keys[:, 1:]], 1)
-        return HazardInputs(*self._features(own, every, places), keys, overall.key_weights, guesses)
+        slots = self.moments.timeline.last_slots(nodes, arcs, self.moments.starts[places])
+        return HazardInputs(*self._features(own, every, places, slots), keys, overall.key_weights, guesses)
 
-    def _features(self, own: Cadence, every: Cadence | None, places: Tensor) -> tuple[Tensor, Tensor]:
+    def _features(self, own: Cadence, every: Cadence | None, places: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """The values are those of the relation of each one's last event, at `slots`."""
+        context = self.moments.context
+        values = [of_rows(context.value_sums(context.timeline, slots))] if context.encodings.scales else []
         is_along = torch.full_like(own.shared[:, :1], GAIN * (every is not None))
         every = every or Cadence(*map(torch.zeros_like, own))
         by_knot = torch.cat([own.by_knot, every.by_knot, self._of_graph[places]], 2)
-        return by_knot, torch.cat([own.shared, every.shared, is_along], 1)
+        return by_knot, torch.cat([own.shared, every.shared, is_along, *values], 1)
 
     def curves(self, network: HazardNetwork, nodes: Tensor, places: Tensor, arcs: Tensor) -> tuple[Curves, Curves]:
         """In any relation, and along each one's arc. Where that is ANY_ARC or static, they are the same."""
@@ -135,7 +142,7 @@ def fit_nodes(moments: Moments, seed: int, on_progress: Callable[[float], None])
         rows = (reader.has_rivals[arcs] & is_seen.any(1)).nonzero()[:, 0]
         asked = nodes[rows], arcs[rows], places[rows]
         parts.append((*reader.along(overall.take(rows), *asked), moments.future(*asked), is_seen[rows]))
-    shape = node_shape(moments.horizons.knots, keys)
+    shape = node_shape(moments.horizons.knots, keys, moments.context.encodings)
     return NodeModel(keys, fit_network(parts, shape, moments.device, seed, on_progress))
 
 

@@ -13,7 +13,8 @@ from dhgeep.activity.survival import Survival
 from dhgeep.errors import InputError
 from dhgeep.graph.schema import Step
 from dhgeep.links.scorer import ForecasterScorer
-from dhgeep.ops.timeline import ANY_ARC, Timeline
+from dhgeep.ops.timeline import ANY_ARC
+from dhgeep.signals.context import Context
 
 MOST_SPANS = 10
 MEDIAN = np.log(np.log(2))  # the log hazard at an even chance
@@ -23,14 +24,12 @@ Columns = dict[str, np.ndarray]
 
 
 class Outlook:
-    """`series` counts the timeline's events. By default it starts when the next one is due."""
+    """`series` counts the context's events. By default it starts when the next one is due."""
 
-    def __init__(
-        self, survival: Survival, timeline: Timeline, series: Series, at: int | None, device: torch.device
-    ) -> None:
-        self.survival, self.graph, self.series = survival, timeline.graph, series
+    def __init__(self, survival: Survival, context: Context, series: Series, at: int | None) -> None:
+        self.survival, self.graph, self.series = survival, context.timeline.graph, series
         self.start = series.now if at is None else max(at, series.now)
-        moments = Moments(timeline, series, survival.horizons, np.array([self.start]), device)
+        moments = Moments(context, series, survival.horizons, np.array([self.start]))
         self.reader = NodeReader(moments, survival.nodes.keys)
 
     def check(self, horizon: float) -> float:

@@ -23,7 +23,7 @@ from dhgeep.embedding.schedule import Observer, Progress
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.links.hindsight import Hindsight
-from dhgeep.signals.context import Context
+from dhgeep.signals.context import Context, Encodings
 
 MOST_RHYTHMS = 16  # the other relations follow that of all events
 
@@ -32,6 +32,7 @@ MOST_RHYTHMS = 16  # the other relations follow that of all events
 class Survival:
     horizons: Horizons
     rhythms: Mapping[Relation, Rhythm]  # of the busiest relations, for their growth
+    encodings: Encodings  # those of training's forecaster, if there is one; only the values are read
     nodes: NodeModel
     links: HazardNetwork | None = None  # for the scores of one forecaster
 
@@ -44,7 +45,7 @@ class Survival:
 def _past_moments(context: Context, horizons: Horizons, seed: int) -> Moments:
     series = Series.of(context.timeline.graph, horizons.rhythm)
     origins = draw_origins(series, np.random.default_rng(derive_seed(seed, "origins")))
-    return Moments(context.timeline, series, horizons, origins, context.device)
+    return Moments(context, series, horizons, origins)
 
 
 def fit_survival(
@@ -62,14 +63,19 @@ def fit_survival(
     with reusing_buffers():
         moments = _past_moments(context, horizons, seed)
         nodes = fit_nodes(moments, derive_seed(seed, "nodes"), lambda done: observe(Progress("activity", done, None)))
-    return Survival(horizons, {relation: rhythm_of(timed[relation]) for relation in busiest}, nodes)
+    return Survival(horizons, {relation: rhythm_of(timed[relation]) for relation in busiest}, context.encodings, nodes)
 
 
 def with_links(
     survival: Survival, hindsight: Hindsight, context: Context, seed: int, observe: Observer = lambda progress: None
 ) -> Survival:
     """The context has the half-lives of the forecaster's head for a period."""
-    nodes = NodeReader(_past_moments(context, survival.horizons, seed), survival.nodes.keys)
+    own = (
+        context
+        if context.encodings is survival.encodings
+        else Context(context.timeline, survival.encodings, context.device)
+    )
+    nodes = NodeReader(_past_moments(own, survival.horizons, seed), survival.nodes.keys)
     seed = derive_seed(seed, "links")
     with reusing_buffers():
         links = fit_pairs(

@@ -27,7 +27,7 @@ from dhgeep.links.ranker import Ranker
 from dhgeep.links.scorer import ForecasterScorer
 from dhgeep.ops.timeline import ANY_HALF_LIVES, Timeline
 from dhgeep.pipeline.fitted import Fitted
-from dhgeep.signals.context import Context, Encodings
+from dhgeep.signals.context import Context, Encodings, fit_scales
 
 log = logging.getLogger("dhgeep")
 
@@ -83,7 +83,7 @@ class Forecasts:
     def _survival(self) -> Survival:
         if (fitted := self.fitted).survival:
             return fitted.survival
-        context = Context(self._view(None, None).timeline, Encodings(), self.device)
+        context = Context(self._view(None, None).timeline, Encodings(fit_scales(fitted.graph)), self.device)
         survival = fit_survival(fitted.graph, context, fitted.settings.seed)
         log.warning("training left out the survival model: it was fitted now")
         return survival
@@ -92,7 +92,7 @@ class Forecasts:
         hindsight = self._hindsight([target], "period")
         forecaster, half_lives = hindsight.forecaster, hindsight.forecaster.heads["period"].half_lives
         if (survival := self._survivals.get(id(forecaster))) is None:
-            context = self._view(None, half_lives).context(forecaster, self.device)
+            context = self._view(None, half_lives).context(forecaster.encodings, self.device)
             survival = with_links(self._survival, hindsight, context, self.fitted.settings.seed)
             self._survivals[id(forecaster)] = survival
         outlook = self._view(at, half_lives).outlook(survival, at, self.device)
@@ -130,18 +130,18 @@ class _View:
         self._scorers: dict[tuple[MetaPath, LookAhead], ForecasterScorer] = {}
         self._series = cache(partial(Series.of, history))
 
-    def context(self, forecaster: Forecaster, device: torch.device) -> Context:
-        return self._contexts.setdefault(id(forecaster.encodings), Context(self.timeline, forecaster.encodings, device))
+    def context(self, encodings: Encodings, device: torch.device) -> Context:
+        return self._contexts.setdefault(id(encodings), Context(self.timeline, encodings, device))
 
     def outlook(self, survival: Survival, at: int | None, device: torch.device) -> Outlook:
-        return Outlook(survival, self.timeline, self._series(survival.horizons.rhythm), at, device)
+        return Outlook(survival, self.context(survival.encodings, device), self._series(survival.horizons.rhythm), at)
 
     def scorer(
         self, forecaster: Forecaster, look_ahead: LookAhead, target: MetaPath, at: int | None
     ) -> ForecasterScorer:
         history = self.timeline.graph
         if (scorer := self._scorers.get((target, look_ahead))) is None:
-            context = self.context(forecaster, forecaster.heads[look_ahead].network.output.device)
+            context = self.context(forecaster.encodings, forecaster.heads[look_ahead].network.output.device)
             ranker = Ranker(forecaster, look_ahead, context, [target], history.end)
             now = next_moment(target_times(history, target), history)
             scorer = ForecasterScorer(ranker, now, partial(self._outsiders, ranker.device))

@@ -13,7 +13,7 @@ from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.links.fit import ForecasterFit
 from dhgeep.links.forecaster import Forecaster
 from dhgeep.ops.timeline import ANY_HALF_LIVES, Timeline
-from dhgeep.signals.context import Context, Encodings
+from dhgeep.signals.context import Context, Encodings, fit_scales
 
 
 def learn(
@@ -32,7 +32,7 @@ def learn(
     if not targets:
         if not (has_survival and Present.is_in(graph)):
             return None, None
-        context = Context(Timeline(without_silences(graph), ANY_HALF_LIVES), Encodings(), device)
+        context = Context(Timeline(without_silences(graph), ANY_HALF_LIVES), Encodings(fit_scales(graph)), device)
         return None, fit_survival(graph, context, seed, observe)
     fit, survival = ForecasterFit(graph, targets, offered, seed, device, observe, valid_from), None
     fit.train("period")

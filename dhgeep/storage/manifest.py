@@ -79,6 +79,7 @@ class SavedSurvival(BaseModel):
     rhythms: dict[str, Rhythm]  # by relation
     types: list[str]
     steps: list[str]
+    values: list[tuple[str, str]]  # relations and names
     hidden: Annotated[int, Field(ge=1, le=1024)]
 
     @model_validator(mode="after")

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dhgeep.graph.schema import Schema
+from dhgeep.graph.schema import Relation, Schema
 from dhgeep.links.expectation import Expectation
 from dhgeep.links.forecaster import Forecaster
 from dhgeep.links.plan import Plan
@@ -17,10 +17,27 @@ from dhgeep.storage.manifest import SavedForecaster
 _ENCODER_FIELDS = ("weights", "landmarks", "axes")
 
 
+def scale_weights(encodings: Encodings, prefix: str) -> dict[str, Tensor]:
+    scales = enumerate(encodings.scales.values())
+    return {f"{prefix}.{number}": torch.stack([torch.from_numpy(own) for own in scale]) for number, scale in scales}
+
+
+def described_values(encodings: Encodings, schema: Schema) -> list[tuple[str, str]]:
+    return [(schema.name(relation), name) for relation, name in encodings.scales]
+
+
+def restored_scales(
+    values: list[tuple[str, str]], weights: dict[str, Tensor], prefix: str, schema: Schema
+) -> dict[tuple[Relation, str], ValueScale]:
+    return {
+        (schema.path(relation)[0].relation, name): ValueScale(*weights[f"{prefix}.{number}"].cpu().numpy())
+        for number, (relation, name) in enumerate(values)
+    }
+
+
 def weights_of(forecaster: Forecaster) -> dict[str, Tensor]:
-    encodings, vectors, weights = forecaster.encodings, forecaster.vectors, dict[str, Tensor]()
-    for number, scale in enumerate(encodings.scales.values()):
-        weights[f"scales.{number}"] = torch.stack([torch.from_numpy(own) for own in scale])
+    encodings, vectors = forecaster.encodings, forecaster.vectors
+    weights = scale_weights(encodings, "scales")
     for number, encoder in enumerate(encodings.encoders.values()):
         weights |= {f"encoders.{number}.{name}": getattr(encoder, name).contiguous() for name in _ENCODER_FIELDS}
     if vectors:
@@ -35,7 +52,7 @@ def weights_of(forecaster: Forecaster) -> dict[str, Tensor]:
 def described(forecaster: Forecaster, schema: Schema) -> dict[str, Any]:
     encodings, vectors = forecaster.encodings, forecaster.vectors
     return {
-        "values": [(schema.name(relation), name) for relation, name in encodings.scales],
+        "values": described_values(encodings, schema),
         "attributes": [
             {"node_type": node_type, "name": name, "kind": encoder.kind, "terms": encoder.terms}
             for (node_type, name), encoder in encodings.encoders.items()
@@ -50,11 +67,7 @@ def filled(module: nn.Module, weights: dict[str, Tensor], prefix: str, device: t
 
 
 def restored_encodings(saved: SavedForecaster, weights: dict[str, Tensor], schema: Schema) -> Encodings:
-    scales = {
-        (schema.path(relation)[0].relation, name): ValueScale(*weights[f"forecaster.scales.{number}"].cpu().numpy())
-        for number, (relation, name) in enumerate(saved.values)
-    }
-    encoders = {}
+    scales, encoders = restored_scales(saved.values, weights, "forecaster.scales", schema), {}
     for number, own in enumerate(saved.attributes):
         tensors = (weights[f"forecaster.encoders.{number}.{name}"].cpu() for name in _ENCODER_FIELDS)
         encoders[own.node_type, own.name] = Encoder(own.kind, own.terms, *tensors)

@@ -14,13 +14,18 @@ from dhgeep.activity.pairs import pair_shape
 from dhgeep.activity.survival import Survival
 from dhgeep.graph.schema import Schema, Step
 from dhgeep.links.forecaster import Forecaster
+from dhgeep.signals.context import Encodings
 from dhgeep.storage.manifest import SavedSurvival
-from dhgeep.storage.signals import filled
+from dhgeep.storage.signals import described_values, filled, restored_scales, scale_weights
 
 
 def weights_of(survival: Survival) -> dict[str, Tensor]:
     links = survival.links.state_dict(prefix="survival.links.") if survival.links else {}
-    return survival.nodes.network.state_dict(prefix="survival.nodes.") | links
+    return (
+        survival.nodes.network.state_dict(prefix="survival.nodes.")
+        | links
+        | scale_weights(survival.encodings, "survival.scales")
+    )
 
 
 def described(survival: Survival, schema: Schema) -> dict[str, Any]:
@@ -29,6 +34,7 @@ def described(survival: Survival, schema: Schema) -> dict[str, Any]:
         "rhythms": {schema.spell([Step(relation)]): asdict(own) for relation, own in survival.rhythms.items()},
         "types": keys.types,
         "steps": [schema.spell([step]) for step in keys.steps],
+        "values": described_values(survival.encodings, schema),
         "hidden": survival.nodes.network.knot.shape[1],
     }
 
@@ -41,7 +47,9 @@ def restored(
     device: torch.device,
 ) -> Survival:
     keys = Keys(tuple(saved.types), tuple(schema.path(step)[0] for step in saved.steps))
-    shapes = {"nodes": node_shape(saved.knots, keys)}
+    own = Encodings(restored_scales(saved.values, weights, "survival.scales", schema))
+    encodings = forecaster.encodings if forecaster else own  # the same scales, so that their sums are shared
+    shapes = {"nodes": node_shape(saved.knots, keys, encodings)}
     shapes |= {"links": pair_shape(saved.knots, forecaster)} if forecaster else {}
     with seeded(0):  # modules draw their first weights
         networks = {
@@ -51,6 +59,7 @@ def restored(
     return Survival(
         Horizons(saved.shortest, saved.knots, saved.rhythm),
         {schema.path(name)[0].relation: own for name, own in saved.rhythms.items()},
+        encodings,
         NodeModel(keys, networks["nodes"]),
         networks.get("links"),
     )

@@ -162,3 +162,18 @@ def test_the_command_writes_chances_and_valid_json(model, cli, tmp_path):
 def test_bad_questions(model, options, message):
     with pytest.raises(InputError, match=message):
         model.forecast("7d", **options)
+
+
+@pytest.mark.parametrize("targets", [(), "rates"])
+def test_those_who_gave_one_star_do_not_return(tmp_path, targets):
+    rng, rows = np.random.default_rng(0), []
+    for user in range(300):
+        day, stars = rng.integers(100), 5
+        while day < 100 and stars > 1:
+            rows.append(("user", user, "rates", "film", rng.integers(20), day, stars := rng.integers(1, 6)))
+            day += rng.integers(1, 10)
+    events = pd.DataFrame(rows, columns=[*COLUMNS, "stars"])
+    quick(TemporalGraph.from_events(events, values=["stars"]), targets).save(tmp_path / "model")
+    chances = DHGEEP.load(tmp_path / "model").forecast(10, "rates").nodes.set_index("id").probability
+    last = events.groupby(events.src.astype(str)).last().query("time >= 94")
+    assert chances[last.index[last.stars == 1]].max() < 0.5 < chances[last.index[last.stars > 1]].min()
