@@ -39,6 +39,9 @@ class HazardInputs(NamedTuple):
     def take(self, rows: Tensor) -> "HazardInputs":
         return HazardInputs(*(column.index_select(0, rows) for column in self))
 
+    def split(self, size: int) -> list["HazardInputs"]:
+        return [HazardInputs(*part) for part in zip(*(column.split(size) for column in self), strict=True)]
+
 
 class Outcomes(NamedTuple):
     counts: Tensor  # [n, knots]: events within each horizon
@@ -61,9 +64,9 @@ class HazardNetwork(nn.Module):
         count = len(inputs.keys)
         shared = self.shared(tiled(inputs.shared))[:count]
         shared = shared + embedding_bag(inputs.keys, self.key, mode="sum", per_sample_weights=inputs.key_weights)
-        hidden = self.by_knot(tiled(inputs.by_knot)) + tiled(shared)[:, None] + self.knot
-        hidden = self.deeper(hidden.relu_()).relu_()
-        logs = inputs.guesses + (hidden @ self.output.T)[:count]
+        hidden = tiled(shared)[:, None] + self.knot
+        hidden = self.deeper(hidden.add_(self.by_knot(tiled(inputs.by_knot))).relu_().flatten(0, 1)).relu_()
+        logs = inputs.guesses + (self.output @ hidden.T).T.unflatten(0, (-1, len(self.knot)))[:count]
         return (SHARPNESS * logs.double().clamp(-40, 40)).exp().cumsum(1).log() / SHARPNESS
 
 
@@ -117,10 +120,8 @@ def fit_network(
 
 def both(first: Tensor, second: Tensor) -> Tensor:
     """From the log hazards of one thing and of another given the first, that of both. It is no larger than either."""
-    one, other = first.exp(), second.exp()
-    chance = torch.expm1(-one) * torch.expm1(-other)
-    near_certain = -torch.logaddexp(-one, -other + torch.log(-torch.expm1(-one)))
-    return torch.where(chance < 0.5, -torch.log1p(-chance), near_certain).log().minimum(first)
+    chances = chance(first.exp()).mul_(chance(second.exp())).clamp_(max=1 - 1e-15)
+    return chances.neg_().log1p_().neg_().log_().minimum(first)
 
 
 def chance(hazards: Tensor) -> Tensor:

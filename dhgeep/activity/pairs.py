@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dhgeep.activity.hazard import HazardInputs, HazardNetwork, Outcomes, Shape, both, fit_network
 from dhgeep.activity.horizons import extended
-from dhgeep.activity.nodes import AT_ONCE, Curves, NodeReader
+from dhgeep.activity.nodes import Curves, NodeReader
 from dhgeep.activity.origins import known_nodes, recent_events
 from dhgeep.graph.schema import MetaPath
 from dhgeep.links.examples import is_listed
@@ -26,6 +26,7 @@ BEST, CANDIDATES = 10, 12  # places in a ranking that are learned from most; and
 SOFTENING = 0.75  # of a score and of a burst's size, in the first guess
 LEAST_SCORE, LEAST_FEATURE = 1e-30, -12
 HEDGE = 0.05  # the first guess keeps this weight: as tastes drift, unlikely links gain more than likely ones lose
+AT_ONCE, IN_CACHE = 4096, 512  # pairs; and so few that their hidden units stay in the cache
 PAIR_FIELDS, SOURCE_FIELDS = pair_fields(1), 2 * ACTIVITY_FIELDS
 
 
@@ -69,7 +70,8 @@ class PairReader:
         places, must_act = torch.zeros_like(asked.sources), bool(self.nodes.is_timed[self.arcs[0]])
         _, source = self.nodes.curves(of_nodes, asked.sources, places, self.arcs[asked.targets])
         for rows, inputs in self.inputs(source, asked, places, candidates, scores):
-            hedged = of_links(inputs).exp().lerp_(inputs.guesses.double().exp(), HEDGE).log_()
+            logs = torch.cat([of_links(part) for part in inputs.split(IN_CACHE)])
+            hedged = logs.exp_().lerp_(inputs.guesses.double().exp_(), HEDGE).log_()
             hazards = extended(hedged[..., 0], from_zero=not must_act)
             yield both(source.hazards[rows], hazards) if must_act else hazards
 
