@@ -8,7 +8,7 @@ import pandas as pd
 
 from dhgeep.activity.counts import Present, RunningCount
 from dhgeep.activity.growth import Series
-from dhgeep.activity.outlook import Columns, Outlook
+from dhgeep.activity.outlook import Figures, Outlook
 from dhgeep.errors import InputError
 from dhgeep.graph.observed import silences_of
 from dhgeep.graph.schema import MetaPath, Step
@@ -63,7 +63,7 @@ def forecast_activity(graph: TemporalGraph, outlook: Outlook, horizon: float, st
     )
 
 
-def _within(nodes: Columns, total: float) -> Columns:
+def _within(nodes: Figures, total: float) -> Figures:
     """Known nodes are expected to have no more events than their relations, though each at least its chance of one."""
     chances = nodes["probability"]
     further, room = nodes["expected"] - chances, max(0, total - chances.sum())

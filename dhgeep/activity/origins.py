@@ -15,12 +15,9 @@ def draw_origins(series: Series, rng: np.random.Generator) -> np.ndarray:
     count = series.count
     grains = max(1, round((count.end - count.first) / count.grain) - 1)
     shares = RECENT * np.expm1(np.log1p(1 / RECENT) * (np.arange(ORIGINS) + rng.random(ORIGINS)) / ORIGINS)
-    by_events = (
-        count.end - np.interp((1 - shares) * count.by(np.array(count.end)), count.before, count.starts)
-    ) / count.grain
-    ages = np.where(
-        np.arange(ORIGINS) % BY_TIME == 0, grains * shares, np.minimum(grains * shares, by_events.clip(min=0))
-    )
+    reached = np.interp((1 - shares) * count.by(np.array(count.end)), count.before, count.starts)
+    by_time, by_events = grains * shares, ((count.end - reached) / count.grain).clip(min=0)
+    ages = np.where(np.arange(ORIGINS) % BY_TIME == 0, by_time, np.minimum(by_time, by_events))
     origins = int(count.end) - count.grain * (1 + ages.astype(int))
     # Uneven grains, such as months, start at an event.
     following = np.append(count.starts, 0)[count.starts.searchsorted(origins - count.grain / 2, "right")]

@@ -20,7 +20,7 @@ MOST_SPANS = 10
 MEDIAN = np.log(np.log(2))  # the log hazard at an even chance
 
 WAITS = ("probability", "median_wait")
-Columns = dict[str, np.ndarray]
+Figures = dict[str, np.ndarray]  # by column
 
 
 class Outlook:
@@ -38,7 +38,7 @@ class Outlook:
             raise InputError(f"the horizon is more than {MOST_SPANS} times the history, which spans {shown}")
         return horizon
 
-    def columns(self, hazards: Tensor, horizon: float) -> Columns:
+    def columns(self, hazards: Tensor, horizon: float) -> Figures:
         """In single precision, which hides how the rounding of a batch depends on its size."""
         horizons = self.survival.horizons
         chances = chance(horizons.read(hazards, self.start, horizon)).cpu().numpy()
@@ -51,7 +51,7 @@ class Outlook:
         )
         return events.maximum(chance(hazards))
 
-    def nodes(self, node_type: str, step: Step | None, horizon: float) -> Columns:
+    def nodes(self, node_type: str, step: Step | None, horizon: float) -> Figures:
         """For all of a type, along one step or any."""
         rows, device = self.graph.rows[node_type], self.reader.moments.device
         columns = _empty(rows.stop - rows.start, expected=0, probability=0, median_wait=np.nan)
@@ -75,7 +75,7 @@ class LinkOutlook:
         self.outlook, self.scorer = outlook, scorer
         self.reader = PairReader(outlook.reader, scorer.ranker.forecaster, [scorer.target])
 
-    def __call__(self, sources: np.ndarray, candidates: np.ndarray, scores: np.ndarray, horizon: float) -> Columns:
+    def __call__(self, sources: np.ndarray, candidates: np.ndarray, scores: np.ndarray, horizon: float) -> Figures:
         """For `candidates` [sources, n] but those of -1, row after row. They are NaN for a source of -1."""
         rows, survival, moments = (candidates >= 0).nonzero()[0], self.outlook.survival, self.reader.moments
         columns, known = _empty(len(rows), probability=np.nan, median_wait=np.nan), np.flatnonzero(sources >= 0)
@@ -94,5 +94,5 @@ class LinkOutlook:
         return columns
 
 
-def _empty(count: int, **fills: float) -> Columns:
+def _empty(count: int, **fills: float) -> Figures:
     return {name: np.full(count, fill, np.float32) for name, fill in fills.items()}

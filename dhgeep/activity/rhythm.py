@@ -21,11 +21,12 @@ QUIETEST = 0.01  # a factor: the clock must not stop, since it is also read back
 class Season(NamedTuple):
     days: float
     slots: int  # at most
+    fewest_slots: int  # that the grain must allow
     fewest: int  # whole cycles that the history must have
     most: int  # of the latest, that are read
 
 
-SEASONS = (Season(1, 24, 3, 56), Season(7, 7, 3, 26), Season(YEAR, 52, 2, 8))
+SEASONS = (Season(1, 24, 4, 3, 56), Season(7, 7, 7, 3, 26), Season(YEAR, 52, 4, 2, 8))
 
 
 class Cycle(NamedTuple):
@@ -36,9 +37,8 @@ class Cycle(NamedTuple):
     def warp(self, times: np.ndarray, backwards: bool = False) -> np.ndarray:
         even, uneven = np.linspace(0, 1, len(self.factors) + 1), np.cumsum([0, *self.factors]) / sum(self.factors)
         cycles, phase = np.divmod((times - self.start) / self.period, 1)
-        return self.start + self.period * (
-            cycles + np.interp(phase, *((uneven, even) if backwards else (even, uneven)))
-        )
+        phase = np.interp(phase, uneven, even) if backwards else np.interp(phase, even, uneven)
+        return self.start + self.period * (cycles + phase)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _cycles(count: RunningCount, day: float) -> tuple[float, tuple[Cycle, ...]]:
     for season in SEASONS:
         period = season.days * day
         slots, rounds = min(season.slots, round(period / count.grain)), min(season.most, (end - count.first) // period)
-        if slots < min(4 if season.days != 7 else 7, season.slots) or rounds < season.fewest:
+        if slots < season.fewest_slots or rounds < season.fewest:
             continue
         edges = end + period / slots * np.arange(-rounds * slots, 1)
         for cycle in reversed(cycles):
@@ -98,10 +98,8 @@ def _cycles(count: RunningCount, day: float) -> tuple[float, tuple[Cycle, ...]]:
             if season.days == 1:  # a day starts at its quietest, wherever midnight is
                 quietest = int(np.sum([np.roll(factors, shift) for shift in range(-2, 4)], 0).argmin())
                 factors, end = np.roll(factors, -quietest), end - (-quietest % slots) * period / slots
-            cycles, log_chance = (
-                (*cycles, Cycle(end, period, tuple(factors.tolist()))),
-                log_chance + np.log(chance + 1e-300),
-            )
+            cycles += (Cycle(end, period, tuple(factors.tolist())),)
+            log_chance += np.log(chance + 1e-300)
     return log_chance, cycles
 
 

@@ -1,6 +1,7 @@
 """What people read. Notices and progress go to standard error, which leaves standard output to the results."""
 
 import logging
+import math
 import os
 import shutil
 import sys
@@ -127,5 +128,7 @@ def print_table(frame: "pd.DataFrame", title: str) -> None:
 
 
 def _cell(value: object) -> Text:
+    if isinstance(value, float) and math.isnan(value):
+        return Text()
     spec = ".2f" if isinstance(value, float) else "," if isinstance(value, int) else ""
     return Text(_one_line(format(value, spec)))
