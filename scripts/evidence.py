@@ -18,6 +18,7 @@ import dhgeep
 from dhgeep.evaluation.held_out import HeldOutLinks
 from dhgeep.graph.split import cut_at_share
 from dhgeep.links import course, fit
+from dhgeep.links.plan import LOOK_AHEADS
 from dhgeep.ops.timeline import Timeline
 
 
@@ -81,7 +82,10 @@ def main():
             runs = []
             for seed in args.seeds:
                 arguments = base.graph, base.targets, base.metapaths, seed, model.device
-                fitted = replace(base, forecaster=fit.fit_forecaster(*arguments, kinds=kinds[:count]))
+                fitting = fit.ForecasterFit(*arguments, kinds=kinds[:count])
+                for look_ahead in LOOK_AHEADS:
+                    fitting.train(look_ahead)
+                fitted = replace(base, forecaster=fitting.forecaster)
                 runs.append(figures(dhgeep.DHGEEP.of(fitted), data, graph, cut))
             rows[label] = 100 * pd.DataFrame(runs).mean()
         print(name, pd.DataFrame(rows).T.round(2).to_string(), sep="\n", flush=True)

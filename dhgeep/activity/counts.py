@@ -35,7 +35,7 @@ class RunningCount:
 
     def __init__(self, times: np.ndarray, present: Present) -> None:
         distinct, counts = np.unique(times[(times >= present.first) & (times < present.now)], return_counts=True)
-        self.grain, self.first = present.grain, float(present.first - present.now)
+        self.present, self.grain, self.first = present, present.grain, float(present.first - present.now)
         self.starts = np.append(present.first - self.grain, distinct) - present.now
         self.counts = np.append(0, counts)
         self.before = self.counts.cumsum() - self.counts
@@ -46,9 +46,8 @@ class RunningCount:
 
     def by(self, times: np.ndarray) -> np.ndarray:
         places = (self.starts.searchsorted(times, "right") - 1).clip(min=0)
-        return self.before[places] + self.counts[places] * ((times - self.starts[places]) / self.lengths[places]).clip(
-            0, 1
-        )
+        passed = ((times - self.starts[places]) / self.lengths[places]).clip(0, 1)
+        return self.before[places] + self.counts[places] * passed
 
 
 def _has_fallen(counts: np.ndarray) -> bool:

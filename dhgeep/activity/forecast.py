@@ -54,7 +54,7 @@ def forecast_activity(graph: TemporalGraph, outlook: Outlook, horizon: float, st
         )
         for name in ([step.start] if step else graph.ids)
     ]
-    births = RunningCount(_births(outlook.graph), Present.of(outlook.graph))
+    births = RunningCount(_births(outlook.graph), outlook.series.count.present)
     return ActivityForecast(
         start=graph.clock.show_one(outlook.start),
         nodes=pd.concat(tables, ignore_index=True),

@@ -74,7 +74,7 @@ def _loss(logs: Tensor, outcomes: Outcomes) -> Tensor:
     """The log loss of "any event" at each horizon; and with a second output, Poisson's for the count."""
     logs, happened = logs.float(), outcomes.counts > 0
     hazards = logs[..., 0].clamp(-20, 5).exp()
-    loss = torch.where(happened, -(-torch.expm1(-hazards)).log(), hazards)
+    loss = torch.where(happened, -chance(hazards).log(), hazards)
     if logs.shape[2] > 1:
         expected = chance(hazards.detach()) * (1 + logs[..., 1].exp())
         loss = (

@@ -34,24 +34,6 @@ BY_ATTRIBUTES = Quotas(unseen=32, rare=32, known=16, shelf=1 << 15)
 BY_VECTORS = Quotas(unseen=8, rare=8, known=32, shelf=1 << 15)
 
 
-def fit_forecaster(
-    graph: TemporalGraph,
-    targets: Sequence[MetaPath],
-    offered: Sequence[MetaPath],
-    seed: int,
-    device: torch.device,
-    observe: Observer = lambda progress: None,
-    look_aheads: Sequence[LookAhead] = LOOK_AHEADS,
-    valid_from: int | None = None,
-    kinds: Collection[str] = KINDS,
-) -> Forecaster:
-    """See ForecasterFit."""
-    fit = ForecasterFit(graph, targets, offered, seed, device, observe, valid_from, kinds)
-    for look_ahead in look_aheads:
-        fit.train(look_ahead)
-    return fit.forecaster
-
-
 class ForecasterFit:
     """`offered` are meta-paths to try beside those that are found. No look-ahead's head depends on the others.
 

@@ -9,7 +9,7 @@ import torch
 from helpers import TYPES, noise, quick
 
 from dhgeep import DHGEEP, TemporalGraph
-from dhgeep.links.fit import fit_forecaster
+from dhgeep.links.fit import ForecasterFit
 from dhgeep.links.plan import Plan
 from dhgeep.links.questions import acts_of
 from dhgeep.links.sequences import train_vectors
@@ -26,8 +26,9 @@ def graph_of(events, **columns):
 
 def model_with(graph, *kinds, look_ahead="next"):
     fitted = quick(graph, "buys", forecaster=False).fitted
-    forecaster = fit_forecaster(graph, fitted.targets, [], 0, CPU, look_aheads=[look_ahead], kinds=kinds)
-    return DHGEEP.of(replace(fitted, forecaster=forecaster))
+    fit = ForecasterFit(graph, fitted.targets, [], 0, CPU, kinds=kinds)
+    fit.train(look_ahead)
+    return DHGEEP.of(replace(fitted, forecaster=fit.forecaster))
 
 
 @pytest.mark.parametrize("look_ahead", ["next", "period"])
