@@ -49,7 +49,7 @@ def history(
     before: Tensor,
     keys: Tensor,
     unit: float,
-    seed: int,
+    seed: Tensor,
     nodes: Tensor,
     ages: Tensor,
     chosen: Tensor,
@@ -66,7 +66,7 @@ def negatives(
     sources: Tensor,
     targets: Tensor,
     keys: Tensor,
-    seed: int,
+    seed: Tensor,
     candidates: Tensor,
     /,
 ) -> None: ...
@@ -87,7 +87,7 @@ def adam_rows(
     launch: Launch,
     rows: Tensor,
     grads: Tensor,
-    rate: float,
+    pace: Tensor,
     beta1: float,
     beta2: float,
     epsilon: float,
@@ -162,7 +162,7 @@ def tally(
     /,
 ) -> None: ...
 def sum_values(launch: Launch, timeline: Timeline, values: Tensor, sums: Tensor, /) -> None: ...
-def evidence_scratch(sizes: Sequence[int], board_width: int, /) -> int: ...
+def evidence_scratch(sizes: Sequence[int], board_width: int, nodes: int, /) -> int: ...
 def evidence(
     launch: Launch,
     timeline: Timeline,

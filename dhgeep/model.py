@@ -11,7 +11,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dhgeep._runtime.devices import choose_device
 from dhgeep.activity.forecast import ActivityForecast, counted_step
 from dhgeep.distributed.group import ALONE, Group
 from dhgeep.embedding.schedule import Observer, Validation
@@ -27,6 +26,7 @@ from dhgeep.links.later import LaterEvents
 from dhgeep.links.replay import Replay
 from dhgeep.nn.hawkes import HawkesIntensity
 from dhgeep.ops.arguments import check_range
+from dhgeep.ops.placement import FEWEST_ASKED, FEWEST_TRAINED, choose_device
 from dhgeep.pipeline.arrivals import Later, NodeTables, read_arrivals, read_history
 from dhgeep.pipeline.fitted import Fitted
 from dhgeep.pipeline.fitting import Fit
@@ -46,7 +46,7 @@ class DHGEEP:
 
     def __init__(self, preset: str = "default", *, device: str | torch.device = "auto", **settings: Any) -> None:
         self.settings = Settings.of(preset, **settings)
-        self.device = choose_device(device)
+        self._device = device if device == "auto" else choose_device(device)
         self._fitted: Fitted | None = None
         self._predictors: Predictors | None = None
         self._intensity: HawkesIntensity | None = None
@@ -60,6 +60,11 @@ class DHGEEP:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _updating=threading.Lock())
+
+    @property
+    def device(self) -> torch.device:
+        """Where it computes. With `auto`, that is settled by the graph that it is fitted to or loaded with."""
+        return self._fitted.embeddings.device if self._fitted else choose_device(self._device)
 
     @property
     def is_fitted(self) -> bool:
@@ -116,12 +121,13 @@ class DHGEEP:
             raise InputError("name the targets, or ask for all of them, but not both")
         graph, valid_from = (graph, None) if valid is None else followed_by(graph, valid, "validation")
         paths, asked = graph.schema.paths(metapaths), None if all_targets else graph.schema.paths(targets)
+        device = group.device if self._device == "auto" else self._device
         fit = Fit(
             graph,
             self.settings,
             paths,
             asked,
-            self.device,
+            choose_device(device, is_small=graph.num_events < FEWEST_TRAINED),
             group,
             forecaster,
             survival,
@@ -198,12 +204,15 @@ class DHGEEP:
     @overload
     def embeddings(self, node_type: str, ids: Ids | None = None) -> Tensor: ...
     def embeddings(self, node_type: str | None = None, ids: Ids | None = None) -> Tensor | dict[str, Tensor]:
-        """A copy of one type's embeddings in the order of `graph.ids`, or of the given ids; or all, by type."""
+        """A copy of one type's embeddings in the order of `graph.ids`, or of the given ids; or all, by type.
+
+        They are on the device of the DGL graph that the model was fitted to, and else on the CPU.
+        """
         if node_type is None:
             return {node_type: self.embeddings(node_type) for node_type in self.graph.counts}
         self.graph.schema.check_type(node_type)
         table = self.fitted.embeddings[self.graph.rows[node_type]]
-        return table.clone() if ids is None else table[self.graph.numbers(node_type, ids)]
+        return (table if ids is None else table[self.graph.numbers(node_type, ids)]).to(self.graph.home, copy=True)
 
     def _path(self, target: MetaPathLike | None) -> MetaPath:
         return self.graph.only_target(self.fitted.targets) if target is None else self.graph.schema.path(target)
@@ -349,9 +358,10 @@ class DHGEEP:
 
     @classmethod
     def load(cls, folder: File, *, device: str | torch.device = "auto") -> DHGEEP:
-        fitted, version = saved.load(pathlib.Path(folder), choose_device(device))
+        asked = cls(device=device)._device
+        fitted, version = saved.load(pathlib.Path(folder), lambda events: choose_device(asked, events < FEWEST_ASKED))
         model = cls.of(fitted)
-        model._stored = version
+        model._device, model._stored = asked, version
         return model
 
     @classmethod

@@ -21,6 +21,8 @@ export PYTHONPATH=$PWD:$site
 python -m dhgeep info
 python -c 'import dhgeep; dhgeep.DHGEEP(device="cuda")'
 python -m pytest -q -k "cuda or test_gpu"
-PYTORCH_NO_CUDA_MEMORY_CACHING=1 timeout 180 compute-sanitizer --error-exitcode 1 --kernel-name kns=dhgeep \
-  python -m pytest -q tests/ops -k cuda
+for tool in memcheck racecheck; do
+  PYTORCH_NO_CUDA_MEMORY_CACHING=1 timeout 300 compute-sanitizer --tool $tool --error-exitcode 1 \
+    --kernel-name kns=dhgeep python -m pytest -q tests/ops -k cuda
+done
 python scripts/benchmark.py walks training --device cuda --threads 8 "$@"

@@ -3,8 +3,9 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <type_traits>
 
-#include "common/portable.h"
+#include "common/team.h"
 
 namespace dhgeep {
 
@@ -14,6 +15,7 @@ struct Launch {
   uintptr_t stream;
 
   bool on_gpu() const { return gpu >= 0; }
+  bool in_warps() const { return on_gpu() || Team::kMembers > 1; }  // also in the build that simulates them
 };
 
 // OpenMP's threads do not survive fork(), and a child that asks for them hangs.
@@ -37,6 +39,12 @@ void for_pieces(int64_t count, int64_t grain, const Launch& launch, const Body& 
 // Each op's .cu file instantiates this for its items.
 template <class Item>
 void for_each_on_gpu(const Item& item, int64_t count, const Launch& launch);
+#elif defined(DHGEEP_LANES)
+template <class Item>
+void for_each_on_gpu(const Item& item, int64_t count, const Launch&) {
+  for (int64_t i = count; i-- > 0;)
+    std::is_base_of_v<Team, Item> ? SimulatedWarp::get().run([&] { item(i); }) : item(i);
+}
 #else
 template <class Item>
 void for_each_on_gpu(const Item&, int64_t, const Launch&) {
@@ -51,7 +59,7 @@ VECTORISED void for_range(const Item item, int64_t begin, int64_t end) {
 
 template <class Item>
 void for_each(const Item& item, int64_t count, int64_t grain, const Launch& launch) {
-  if (launch.on_gpu()) return for_each_on_gpu(item, count, launch);
+  if (launch.in_warps()) return for_each_on_gpu(item, count, launch);
   for_pieces(count, grain, launch, [&](int64_t begin, int64_t end) { for_range(item, begin, end); });
 }
 

@@ -19,9 +19,10 @@ struct Arena {
 };
 
 // Numbers nodes in the order in which they come.
-class NodeMap {
+template <class Team>
+class NodeMapOf {
  public:
-  HOST_DEVICE NodeMap(Arena& arena, int64_t most) : cells_(arena.take<Cell>(int64_t{1} << bits_for(most))) {}
+  HOST_DEVICE NodeMapOf(Arena& arena, int64_t most) : cells_(arena.take<Cell>(int64_t{1} << bits_for(most))) {}
 
   // Clears only as many cells as `most` nodes need.
   HOST_DEVICE void reset(int64_t most) {
@@ -41,15 +42,18 @@ class NodeMap {
     return cells_[i].number;
   }
 
-  // Called by the whole team. A member that is not `active` adds nothing, and gets -1.
+  // Called by the whole team. A member that is not `active` adds nothing, and gets -1. Of members with the same node
+  // the first adds it, so a warp gives the numbers that one thread would.
   HOST_DEVICE int32_t add(int32_t node, bool active = true) {
+    const int first = Team::first_with(active ? node : -1);
+    const bool adds = active & (first == Team::member());
     uint32_t i = home(node);
-    int32_t held = active ? Team::claim(cells_[i].node, node) : node;
+    int32_t held = adds ? Team::claim(cells_[i].node, node) : node;
     while ((held != node) & (held >= 0)) held = Team::claim(cells_[i = after(i)].node, node);
-    const bool is_new = active & (held < 0);
+    const bool is_new = adds & (held < 0);
     Team::set_if(is_new, cells_[i].number, Team::place(is_new, size_));
     Team::sync();
-    return active ? cells_[i].number : -1;
+    return Team::from(first, adds ? cells_[i].number : -1);
   }
 
  private:
@@ -72,6 +76,8 @@ class NodeMap {
   int bits_ = 0;
   int32_t size_ = 0;
 };
+
+using NodeMap = NodeMapOf<Team>;
 
 // A key that rises with a weight >= 0, to four digits.
 HOST_DEVICE int32_t rank_key(float weight) {

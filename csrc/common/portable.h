@@ -49,11 +49,8 @@ HOST_DEVICE int32_t choose(bool which, int32_t a, int32_t b) {
 }
 
 // exp(-x) for x >= 0, within a millionth. Unlike the C library's it inlines and vectorises, and it stops
-// at 2^-60, above the subnormal numbers that slow some processors a hundredfold.
+// at 2^-60, so it can be divided by, and stays above the subnormal numbers that slow some processors.
 HOST_DEVICE float fade(float x) {
-#ifdef __CUDA_ARCH__
-  return __expf(-x);
-#else
   const float halvings = -lesser(60.f, -lesser(60.f, x * 1.44269504f));
   const auto whole = static_cast<int32_t>(halvings + 0.5f);
   const float r = (whole - halvings) * 0.69314718f;
@@ -62,14 +59,10 @@ HOST_DEVICE float fade(float x) {
   float power;
   __builtin_memcpy(&power, &bits, sizeof power);
   return series * power;
-#endif
 }
 
 // log(x) for a finite x >= 1, within a millionth. It inlines and vectorises too.
 HOST_DEVICE float logarithm(float x) {
-#ifdef __CUDA_ARCH__
-  return __logf(x);
-#else
   uint32_t bits;
   __builtin_memcpy(&bits, &x, sizeof bits);
   const auto doublings = static_cast<int32_t>((bits - 0x3f3504f3) >> 23);  // leaves between 1 / sqrt 2 and sqrt 2
@@ -78,7 +71,6 @@ HOST_DEVICE float logarithm(float x) {
   __builtin_memcpy(&rest, &bits, sizeof rest);
   const float z = (rest - 1) / (rest + 1), square = z * z;
   return doublings * 0.69314718f + z * (2 + square * (2 / 3.f + square * (2 / 5.f + square * (2 / 7.f))));
-#endif
 }
 
 }  // namespace dhgeep

@@ -22,15 +22,18 @@ HOST_DEVICE uint64_t high_product(uint64_t a, uint64_t b) {
 
 struct Random {
   static constexpr uint64_t kStride = 0x9e3779b97f4a7c15ull;
+  static constexpr uint64_t kStep = 0xa0761d6478bd642full;
   uint64_t counter;
 
   HOST_DEVICE static Random keyed(uint64_t seed, uint64_t key) {
     return {scramble(scramble(seed + kStride) + key * kStride)};
   }
 
+  HOST_DEVICE Random after(int32_t draws) const { return {counter + draws * kStep}; }
+
   // The output function of wyrand (Wang Yi): a single multiplication.
   HOST_DEVICE uint64_t next() {
-    counter += 0xa0761d6478bd642full;
+    counter += kStep;
     const uint64_t other = counter ^ 0xe7037ed1a0b428dbull;
     return counter * other ^ high_product(counter, other);
   }

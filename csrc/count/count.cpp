@@ -7,13 +7,14 @@ namespace {
 
 void count(const Launch& launch, const IndexArrays& arrays, Ints nodes, Longs before, Ints counts) {
   const int64_t batch = nodes.size(), times = before.extent(1);
-  const Count item{arrays.view(launch),
+  const Count item{{},
+                   arrays.view(launch),
                    nodes.view("nodes", launch, {batch}),
                    before.view("before", launch, {batch, times}),
                    times,
                    counts.view("counts", launch, {batch, times}),
                    batch,
-                   launch.on_gpu() ? 1 : 512};
+                   launch.in_warps() ? 1 : 512};
   for_each(item, (batch + item.group - 1) / item.group, 1, launch);
 }
 

@@ -28,9 +28,12 @@ Evidence sized(const Sizes& sizes, int64_t board_width) {
 }
 
 // The int32 words that one worker needs.
-int64_t evidence_scratch(const Sizes& sizes, int64_t board_width) {
+int64_t evidence_scratch(const Sizes& sizes, int64_t board_width, int32_t nodes) {
+  require(nodes >= 0, "the nodes are fewer than none");
+  Evidence item = sized(sizes, board_width);
+  item.timeline.nodes = nodes;
   Arena arena{nullptr, 0};
-  Evidence::Scratch(arena, sized(sizes, board_width));
+  Evidence::Scratch(arena, item);
   return arena.used;
 }
 
@@ -66,7 +69,7 @@ void evidence(const Launch& launch, const TimelineArrays& timeline, const Tables
   item.arrivals = arrivals.view("arrivals", launch, {item.timeline.nodes});
   item.batch = batch;
   item.workers = scratch.extent(0);
-  item.scratch_size = evidence_scratch(sizes, item.board_width);
+  item.scratch_size = evidence_scratch(sizes, item.board_width, item.timeline.nodes);
   item.sources = sources.view("sources", launch, {batch});
   item.asked = asked.view("asked", launch, {batch});
   item.times = times.view("times", launch, {batch});

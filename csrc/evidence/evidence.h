@@ -58,6 +58,8 @@ struct Places {
 };
 
 struct Evidence : Team {
+  static constexpr int kTeamsInBlock = 1;  // few workers still reach every multiprocessor
+
   Timeline timeline, visitors;
   const Target* targets;
   int32_t target_count;
@@ -93,10 +95,11 @@ struct Evidence : Team {
     int32_t *nodes, *place, *keys, *numbers;
     float* promise;
 
-    HOST_DEVICE static int64_t most(const Evidence& e) {
-      return int64_t{e.limits.budget} * e.limits.paths + e.succession.most() + 2 * int64_t{e.places.pool()} +
-             e.board_width + 2;
+    HOST_DEVICE static int64_t most_reached(const Evidence& e) {
+      return int64_t{lesser(e.limits.budget, e.timeline.nodes)} * e.limits.paths + e.succession.most(e.timeline.nodes);
     }
+
+    HOST_DEVICE static int64_t most(const Evidence& e) { return e.most_numbered(most_reached(e)); }
 
     HOST_DEVICE Scratch(Arena& arena, const Evidence& e)
         : paths(arena, e.timeline, e.limits),
@@ -105,9 +108,14 @@ struct Evidence : Team {
           nodes(arena.take<int32_t>(most(e))),
           place(arena.take<int32_t>(most(e))),
           keys(arena.take<int32_t>(most(e))),
-          numbers(arena.take<int32_t>(most(e))),
+          numbers(arena.take<int32_t>(most_reached(e))),
           promise(arena.take<float>(most(e))) {}
   };
+
+  // The source, the nodes that a query has reached, and all others that it may offer to its pool.
+  HOST_DEVICE int64_t most_numbered(int64_t reached) const {
+    return 2 + lesser<int64_t>(reached + 2 * int64_t{places.pool()} + (places.found ? board_width : 0), timeline.nodes);
+  }
 
   HOST_DEVICE int64_t pair_width() const { return limits.paths * kChannels + 2 * sizeof(Activity) / sizeof(float); }
 
@@ -167,7 +175,7 @@ struct Evidence : Team {
     const Successors& successors = memory.successors.found();
     int32_t ends = successors.size;
     for (int32_t path = 0; path < limits.paths; ++path) ends += memory.paths.end(path).size;
-    const int32_t most = ends + 2 * places.pool() + (places.found ? board_width : 0) + 2;
+    const auto most = static_cast<int32_t>(most_numbered(ends));
     NodeMap map = memory.map;
     map.reset(most);
     share(most, [&](int32_t i) { memory.promise[i] = 0, memory.place[i] = -1; });

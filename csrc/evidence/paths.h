@@ -65,9 +65,9 @@ class PathWalker : Team {
   HOST_DEVICE PathWalker(Arena& arena, const Timeline& timeline, const Limits& limits)
       : timeline_(timeline),
         limits_(limits),
-        map_(arena, limits.budget + 1),
+        map_(arena, lesser(limits.budget, timeline.nodes) + 1),
         frontiers_(arena, limits.depth, limits.frontier),
-        ends_(arena, limits.paths + 1, limits.budget),
+        ends_(arena, limits.paths + 1, lesser(limits.budget, timeline.nodes)),
         spans_(arena.take<Span>(limits.frontier)),
         thens_(arena.take<int64_t>(limits.frontier)),
         passed_(arena.take<Mass>(limits.frontier)),
@@ -181,12 +181,14 @@ class PathWalker : Team {
     share(count, [&](int32_t i) { left[i] = decay.exponents(ties[listed[i].slot].time, thens[listed[i].row]); });
     float* flat = reinterpret_cast<float*>(left);  // so that the widest vectors take several ties at once
     share(count * kScales, [flat](int32_t i) { flat[i] = fade(flat[i]); });
-    share(count, [&](int32_t i) {
+    in_step(count, [&](int32_t i, bool active) {
       const Sums weight = ties[listed[i].slot].tie * left[i];
       const Mass each = passed[listed[i].row];
       Mass& sum = sums[numbers[i]];
-      sum.counts.add(each.counts * weight);
-      sum.chances.add(each.chances * weight);
+      in_turn(active ? numbers[i] : -1, [&] {
+        sum.counts.add(each.counts * weight);
+        sum.chances.add(each.chances * weight);
+      });
     });
     if (leads()) {
       to.size = map.size() - 1;

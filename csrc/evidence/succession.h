@@ -39,7 +39,7 @@ struct SuccessionLimits {
   int32_t reach;           // entries read before, at and after the time of a meeting
 
   HOST_DEVICE int64_t meetings() const { return int64_t{seeds} * peers; }
-  HOST_DEVICE int64_t most() const { return meetings() * reach * 3; }
+  HOST_DEVICE int64_t most(int64_t nodes) const { return lesser(meetings() * reach * 3, nodes); }
 };
 
 struct Successors {
@@ -54,10 +54,11 @@ class SuccessionFinder : Team {
   HOST_DEVICE SuccessionFinder(Arena& arena, const Timeline& timeline, const SuccessionLimits& limits)
       : timeline_(timeline),
         limits_(limits),
-        map_(arena, limits.most()),
+        map_(arena, limits.most(timeline.nodes)),
         seeds_(arena.take<Seed>(limits.seeds)),
         meetings_(arena.take<Meeting>(limits.meetings() + 1)),
-        found_{arena.take<int32_t>(limits.most()), arena.take<Succession>(limits.most()), 0} {}
+        found_{arena.take<int32_t>(limits.most(timeline.nodes)), arena.take<Succession>(limits.most(timeline.nodes)),
+               0} {}
 
   HOST_DEVICE const Successors& found() const { return found_; }
 
@@ -166,18 +167,19 @@ class SuccessionFinder : Team {
         const int32_t known = map.size(), number = map.add(ties[slot].neighbour, active);
         if (number >= known) found.nodes[number] = ties[slot].neighbour, found.sums[number] = {};
         sync();
-        if (!active) return;
-        const auto weighed = [&](float by) {
-          return Sums::of([&](int s) { return meeting.weights.at[s] * spread * by; });
-        };
-        Succession& sum = found.sums[number];
-        const int32_t side = (slot >= at_once.end) - (slot < at_once.begin);
-        if (side == 0) return sum.at_once.add(weighed(1));
-        int32_t nearest = slot;
-        while (ties[nearest - side].time == ties[slot].time) nearest -= side;
-        if (side < 0) return sum.before.add(weighed(fade(0.3f * (at_once.begin - 1 - nearest)) / 2));
-        sum.just_after.add(weighed(fade(0.9f * (nearest - at_once.end))));
-        sum.after.add(weighed(fade(0.1f * (nearest - at_once.end)) / 4));
+        in_turn(number, [&] {
+          const auto weighed = [&](float by) {
+            return Sums::of([&](int s) { return meeting.weights.at[s] * spread * by; });
+          };
+          Succession& sum = found.sums[number];
+          const int32_t side = (slot >= at_once.end) - (slot < at_once.begin);
+          if (side == 0) return sum.at_once.add(weighed(1));
+          int32_t nearest = slot;
+          while (ties[nearest - side].time == ties[slot].time) nearest -= side;
+          if (side < 0) return sum.before.add(weighed(fade(0.3f * (at_once.begin - 1 - nearest)) / 2));
+          sum.just_after.add(weighed(fade(0.9f * (nearest - at_once.end))));
+          sum.after.add(weighed(fade(0.1f * (nearest - at_once.end)) / 4));
+        });
       });
     }
     found_.size = map.size();

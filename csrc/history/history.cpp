@@ -6,7 +6,7 @@ namespace dhgeep {
 namespace {
 
 void history(const Launch& launch, const IndexArrays& arrays, Longs type_starts, Ints plan, Ints routes, Ints sources,
-             Longs before, Longs keys, double unit, uint64_t seed, Ints nodes, Floats ages, Ints chosen,
+             Longs before, Longs keys, double unit, Longs seed, Ints nodes, Floats ages, Ints chosen,
              std::optional<Ints> slots) {
   const int64_t batch = sources.size(), types = plan.extent(0), walks = plan.extent(1);
   const int64_t instances = ages.extent(1), edges = ages.extent(2);
@@ -24,18 +24,18 @@ void history(const Launch& launch, const IndexArrays& arrays, Longs type_starts,
                      before.view("before", launch, {batch}),
                      keys.view("keys", launch, {batch}),
                      unit,
-                     seed,
+                     seed.view("seed", launch, {}),
                      nodes.view("nodes", launch, {batch, instances, edges + 1}),
                      ages.view("ages", launch, {batch, instances, edges}),
                      chosen.view("chosen", launch, {batch, instances}),
                      view_if_given(slots, "slots", launch, {batch, instances, edges}),
                      batch,
-                     launch.on_gpu() ? 1 : 32};
+                     launch.in_warps() ? 1 : 32};
   require_each(launch, plan.size(), "the plan names a route that is missing",
                [&](int64_t i) { return item.plan[i] < routes.extent(0); });
-  if (launch.on_gpu() && std::max(walks, instances) <= 64)
-    return for_each_on_gpu(HistoryGroup<64>{item}, batch, launch);
-  for_each(HistoryGroup<kMaxWalks>{item}, (batch + item.group - 1) / item.group, 1, launch);
+  if (launch.in_warps() && std::max(walks, instances) <= 64)
+    return for_each_on_gpu(HistoryGroup<64>{item, {}}, batch, launch);
+  for_each(HistoryGroup<kMaxWalks>{item, {}}, (batch + item.group - 1) / item.group, 1, launch);
 }
 
 }  // namespace

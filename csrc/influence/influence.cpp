@@ -9,6 +9,8 @@
 namespace dhgeep {
 namespace {
 
+constexpr int64_t kBusyWarps = 1 << 15;  // a few times what the largest GPUs hold
+
 using Inputs = std::tuple<Floats, Floats, Floats, Floats, Ints, Ints, Ints, Floats, Ints, Floats>;
 
 Influence view(const Launch& launch, const Inputs& inputs) {
@@ -31,14 +33,15 @@ Influence view(const Launch& launch, const Inputs& inputs) {
           nodes.view("nodes", launch, {batch, instances, edges + 1}),
           ages.view("ages", launch, {batch, instances, edges}),
           chosen.view("chosen", launch, {batch, instances}),
-          saved.view("saved", launch, {batch, instances, edges, 2})};
+          saved.view("saved", launch, {batch, instances, edges, 2}),
+          launch.in_warps() ? std::min(1 + kBusyWarps / (batch + 1), std::max(width, instances)) : 1};
 }
 
 void forward(const Launch& launch, const Inputs& inputs, Floats base, Floats excitation) {
   const Influence in = view(launch, inputs);
   const InfluenceForward item{
       in, {}, base.view("base", launch, {in.batch, in.width}), excitation.view("excitation", launch, {in.batch})};
-  for_each(item, in.batch, 32, launch);
+  for_each(item, in.batch * in.parts, 32, launch);
 }
 
 // One end of a spring, filed under the row at its other end.
@@ -132,7 +135,10 @@ void backward(const Launch& launch, const Inputs& inputs, Floats base_grad, Floa
                               {},
                               block_grad.view("block_grad", launch, {in.rows, in.dim}),
                               delta_grad.view("delta_grad", launch, {in.rows})};
-  if (launch.on_gpu()) return for_each_on_gpu(item, in.batch, launch);
+  if (launch.in_warps()) {
+    for_each_on_gpu(InfluenceClear{item}, in.rows, launch);
+    return for_each_on_gpu(item, in.batch * in.parts, launch);
+  }
   require(in.batch * item.max_springs() < INT32_MAX / 2, "the batch is too large");
   const int64_t grain = std::max<int64_t>(64, (in.batch + launch.threads - 1) / launch.threads);
   std::vector<Share> shares((in.batch + grain - 1) / grain);

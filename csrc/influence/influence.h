@@ -22,6 +22,14 @@ struct Influence {
   const float* ages;          // [batch, instances, edges]
   const int32_t* chosen;      // [batch, instances]
   float* saved;               // [batch, instances, edges, 2]: decay and distance, from forward to backward
+  int64_t parts;              // items that share an example, so that a small batch fills a GPU
+
+  // Calls visit with those of `count` rows for each example that are the item's.
+  template <class Visit>
+  HOST_DEVICE void for_own(int64_t item, int64_t count, const Visit& visit) const {
+    const int64_t step = Team::kMembers == 1 ? 1 : parts, example = item / step;
+    for (int64_t i = example * count + item % step; i < (example + 1) * count; i += step) visit(i);
+  }
 
   HOST_DEVICE bool is_row(int32_t node) const { return node >= 0 && node < rows; }
   HOST_DEVICE const float* row(int32_t node) const { return block + node * dim; }
@@ -41,17 +49,18 @@ struct Influence {
 
 struct InfluenceForward : Influence, Team {
   float* base;        // [batch, width]
-  float* excitation;  // [batch]
+  float* excitation;  // [batch], zeroed
 
   HOST_DEVICE void operator()(int64_t item) const {
-    for (int64_t pair = item * width; pair < (item + 1) * width; ++pair) {
-      if (item + 1 < batch) prefetch_node(candidates[pair + width]);
-      const bool real = is_row(sources[item]) && is_row(candidates[pair]);
-      const float distance = real ? squared_distance(row(sources[item]), row(candidates[pair]), dim) : 0.f;
+    const int64_t example = item / parts;
+    for_own(item, width, [&](int64_t pair) {
+      if (example + 1 < batch) prefetch_node(candidates[pair + width]);
+      const bool real = is_row(sources[example]) && is_row(candidates[pair]);
+      const float distance = real ? squared_distance(row(sources[example]), row(candidates[pair]), dim) : 0.f;
       if (leads()) base[pair] = -distance;
-    }
+    });
     float sum = 0;
-    for (int64_t instance = item * instances; instance < (item + 1) * instances; ++instance) {
+    for_own(item, instances, [&](int64_t instance) {
       const int32_t* node = walk(instance);
       const bool is_last = instance + 1 == batch * instances;
       for (int64_t hop = 0, count = hops(instance); hop < count; ++hop) {
@@ -62,8 +71,8 @@ struct InfluenceForward : Influence, Team {
         sum -= omega[chosen[instance]] * theta[hop] * decay * distance;
         if (leads()) saved[2 * edge] = decay, saved[2 * edge + 1] = distance;
       }
-    }
-    if (leads()) excitation[item] = sum;
+    });
+    if (leads()) add(excitation[example], sum);
   }
 };
 
@@ -85,34 +94,51 @@ struct InfluenceBackward : Influence {
   // Calls emit(Spring) for each spring of the item. Only a caller that `records` writes attention_grad.
   template <class Emit>
   HOST_DEVICE void springs(int64_t item, bool records, const Emit& emit) const {
-    for (int64_t pair = item * width; pair < (item + 1) * width; ++pair)
-      if (is_row(sources[item]) && is_row(candidates[pair]))
-        emit(Spring{sources[item], candidates[pair], -2 * base_grad[pair], 0.f});
+    const int64_t example = item / parts;
+    for_own(item, width, [&](int64_t pair) {
+      if (is_row(sources[example]) && is_row(candidates[pair]))
+        emit(Spring{sources[example], candidates[pair], -2 * base_grad[pair], 0.f});
+    });
 
-    float* attention = attention_grad + item * (metapaths + edges);
-    for (int64_t instance = item * instances; instance < (item + 1) * instances; ++instance) {
+    float* attention = attention_grad + example * (metapaths + edges);
+    for_own(item, instances, [&](int64_t instance) {
       const int32_t* node = walk(instance);
       for (int64_t hop = 0, count = hops(instance); hop < count; ++hop) {
         const int64_t edge = instance * edges + hop;
-        const float decayed = excitation_grad[item] * saved[2 * edge], distance = saved[2 * edge + 1];
+        const float decayed = excitation_grad[example] * saved[2 * edge], distance = saved[2 * edge + 1];
         const float weight = omega[chosen[instance]] * theta[hop] * decayed;
         emit(Spring{node[hop], node[hop + 1], -2 * weight, weight * distance * ages[edge]});
         if (!records) continue;
-        attention[chosen[instance]] -= theta[hop] * decayed * distance;
-        attention[metapaths + hop] -= omega[chosen[instance]] * decayed * distance;
+        Team::add(attention[chosen[instance]], -theta[hop] * decayed * distance);
+        Team::add(attention[metapaths + hop], -omega[chosen[instance]] * decayed * distance);
       }
-    }
+    });
   }
 };
 
 // The GPU adds the springs with atomics; the CPU sorts them by row, to sum in a fixed order.
 struct InfluenceScatter : InfluenceBackward, Team {
-  float* block_grad;  // [rows, dim], zeroed
-  float* delta_grad;  // [rows], zeroed
+  float* block_grad;  // [rows, dim]
+  float* delta_grad;  // [rows]
 
-#ifdef __CUDACC__
-  __device__ void operator()(int64_t item) const;
-#endif
+  HOST_DEVICE void operator()(int64_t item) const {
+    springs(item, leads(), [this](const Spring& spring) {
+      for (int64_t c = member(); c < dim; c += kMembers) {
+        const float force = spring.stiffness * (row(spring.a)[c] - row(spring.b)[c]);
+        add(block_grad[spring.a * dim + c], force);
+        add(block_grad[spring.b * dim + c], -force);
+      }
+      if (leads()) add(delta_grad[spring.a], spring.delta_grad);
+    });
+  }
+};
+
+// Zeroes a row of the gradients, for the scatter.
+struct InfluenceClear : InfluenceScatter {
+  HOST_DEVICE void operator()(int64_t row) const {
+    for (int64_t c = member(); c < dim; c += kMembers) block_grad[row * dim + c] = 0;
+    if (leads()) delta_grad[row] = 0;
+  }
 };
 
 }  // namespace dhgeep

@@ -37,7 +37,7 @@ void build_alias(const Launch& launch, Floats weights, int32_t first, Floats kee
 }
 
 void negatives(const Launch& launch, Longs type_starts, Floats keep, Ints alias, Ints sources, Ints targets, Longs keys,
-               uint64_t seed, Ints candidates) {
+               Longs seed, Ints candidates) {
   const int64_t batch = sources.size(), types = type_starts.size() - 1, width = candidates.extent(1);
   require(types > 0 && width > 0, "negatives need a node type and a target");
   const Negatives item{type_starts.view("type_starts", launch, {types + 1}),
@@ -48,7 +48,7 @@ void negatives(const Launch& launch, Longs type_starts, Floats keep, Ints alias,
                        targets.view("targets", launch, {batch}),
                        keys.view("keys", launch, {batch}),
                        width - 1,
-                       seed,
+                       seed.view("seed", launch, {}),
                        candidates.view("candidates", launch, {batch, width})};
   require_each(launch, types, "type_starts must rise within the table", [&](int64_t i) {
     return item.type_starts[i] >= 0 && item.type_starts[i] <= item.type_starts[i + 1] &&

@@ -16,12 +16,12 @@ struct Negatives {
   const int32_t *sources, *targets;  // [batch]
   const int64_t* keys;               // [batch]
   int64_t negatives;
-  uint64_t seed;
+  const int64_t* seed;  // as for history
   int32_t* candidates;  // [batch, 1 + negatives]: the target, then its negatives or -1
 
   HOST_DEVICE void operator()(int64_t item) const {
     const int64_t* range = type_starts + type_of(targets[item], type_starts, types);
-    Random random = Random::keyed(seed, keys[item]);
+    Random random = Random::keyed(*seed, keys[item]);
     int32_t* out = candidates + item * (1 + negatives);
     out[0] = targets[item];
     for (int64_t k = 1; k <= negatives; ++k) {

@@ -28,17 +28,18 @@ void gather_rows(const Launch& launch, Longs rows, Floats table, Floats block) {
   for_each(GatherRow{in, block.view("block", launch, {in.count, in.dim})}, in.count, grain(in), launch);
 }
 
-void adam_rows(const Launch& launch, Longs rows, Floats grads, float rate, float beta1, float beta2, float epsilon,
+void adam_rows(const Launch& launch, Longs rows, Floats grads, Floats pace, float beta1, float beta2, float epsilon,
                Floats table, Floats moments) {
   const TouchedRows in = touched(launch, rows, table);
   const AdamRow item{in,
                      grads.view("grads", launch, {in.count, in.dim}),
-                     rate,
+                     reinterpret_cast<const Pace*>(pace.view("pace", launch, {2})),
                      beta1,
                      beta2,
                      epsilon,
-                     moments.view("moments", launch, {in.table_rows, 2, in.dim})};
-  for_each(item, in.count, grain(in), launch);
+                     moments.view("moments", launch, {in.table_rows, 2, in.dim}),
+                     launch.in_warps() ? (in.dim + AdamRow::kWarpColumns - 1) / AdamRow::kWarpColumns : 1};
+  for_each(item, in.count * item.parts, grain(in), launch);
 }
 
 // A set of nodes that knows each member's rank in it: a bitmap with running counts.

@@ -32,7 +32,7 @@ struct GatherRow : TouchedRows {
   float* block;  // [count, dim]
 
   HOST_DEVICE void operator()(int64_t i) const {
-    if (dim == 1) return void(block[i] = in_table(i) ? table[rows[i]] : 0.f);
+    if (kMembers == 1 && dim == 1) return void(block[i] = in_table(i) ? table[rows[i]] : 0.f);
     if (in_table(i + kLookahead)) prefetch_row(table + rows[i + kLookahead] * dim, dim);
     float* __restrict to = block + i * dim;
     if (in_table(i)) return copy(table + rows[i] * dim, to, dim);
@@ -40,29 +40,44 @@ struct GatherRow : TouchedRows {
   }
 };
 
+// In memory, so that a CUDA graph can be replayed with another.
+struct Pace {
+  float rate;  // with the bias correction folded in
+  float kept;  // of a value, after weight decay
+};
+
 // The rows must be distinct.
 struct AdamRow : TouchedRows {
+  static constexpr int64_t kWarpColumns = 128;
   const float* grads;  // [count, dim]
-  float rate;          // with the bias correction folded in
+  const Pace* pace;
   float beta1, beta2, epsilon;
   float* moments;  // [table_rows, 2, dim]
+  int64_t parts;   // warps that share a row, since a whole network is one
 
-  HOST_DEVICE void operator()(int64_t i) const {
-    if (!in_table(i)) return;
-    if (dim == 1) return leads() ? update(i, 1) : void();  // a constant width spares the vector loop
-    if (in_table(i + kLookahead)) {
-      prefetch_row(table + rows[i + kLookahead] * dim, dim);
-      prefetch_row(moments + rows[i + kLookahead] * 2 * dim, 2 * dim);
+  HOST_DEVICE void operator()(int64_t item) const {
+    if constexpr (kMembers > 1) {
+      const int64_t first = item % parts * kWarpColumns;
+      if (in_table(item / parts)) update(item / parts, dim, first, lesser(dim, first + kWarpColumns));
+    } else if (in_table(item)) {
+      if (dim == 1) return update(item, 1, 0, 1);  // a constant width spares the vector loop
+      if (in_table(item + kLookahead)) {
+        prefetch_row(table + rows[item + kLookahead] * dim, dim);
+        prefetch_row(moments + rows[item + kLookahead] * 2 * dim, 2 * dim);
+      }
+      update(item, dim, 0, dim);
     }
-    update(i, dim);
   }
 
-  HOST_DEVICE void update(int64_t i, int64_t dim) const {
+  HOST_DEVICE void update(int64_t i, int64_t dim, int64_t first, int64_t end) const {
+    const auto [rate, kept] = *pace;
     const float* __restrict grad = grads + i * dim;
     float* __restrict value = table + rows[i] * dim;
     float* __restrict mean = moments + rows[i] * 2 * dim;
     float* __restrict square = mean + dim;
-    for (int64_t c = member(); c < dim; c += kMembers) {
+    if (kept != 1)
+      for (int64_t c = first + member(); c < end; c += kMembers) value[c] *= kept;
+    for (int64_t c = first + member(); c < end; c += kMembers) {
       mean[c] = beta1 * mean[c] + (1 - beta1) * grad[c];
       square[c] = beta2 * square[c] + (1 - beta2) * grad[c] * grad[c];
       value[c] -= rate * mean[c] / (sqrtf(square[c]) + epsilon);

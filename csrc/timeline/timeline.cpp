@@ -45,15 +45,17 @@ void count_rows(const Launch& launch, const std::vector<ArcEdges>& arcs, Ints co
   });
 }
 
-// A NodeMap that owns its memory.
+using HostMap = NodeMapOf<TeamOf<OneThread>>;
+
+// A map that owns its memory.
 class GrowingMap {
  public:
-  NodeMap fresh(int64_t most) {
+  HostMap fresh(int64_t most) {
     Arena needed{nullptr, 0};
-    NodeMap{needed, most};
+    HostMap{needed, most};
     if (memory_.size() < static_cast<size_t>(needed.used)) memory_.resize(needed.used);
     Arena arena{memory_.data(), 0};
-    NodeMap map(arena, most);
+    HostMap map(arena, most);
     map.reset(most);
     return map;
   }
@@ -135,7 +137,7 @@ class NodeBuilder {
 
   void sum_row(Span row, int32_t arc, Key* keys) {
     const Decay& decay = timeline_.decay;
-    NodeMap map = map_.fresh(std::min<int64_t>(row.size(), neighbours_));
+    HostMap map = map_.fresh(std::min<int64_t>(row.size(), neighbours_));
     RunningSums total;
     seen_.clear();
     for (int32_t slot = row.begin; slot < row.end; ++slot) {
@@ -253,7 +255,7 @@ void build_boards(const Launch& launch, Ints nodes, Longs times, Longs ends, Lon
     bool is_contender;
   };
   GrowingMap memory;
-  NodeMap map = memory.fresh(std::min(events, salts.size()));
+  HostMap map = memory.fresh(std::min(events, salts.size()));
   std::vector<State> states;
   std::vector<Contender> contenders;
   RunningSums total;

@@ -37,10 +37,9 @@ struct alignas(16) Sums {
     return of([&](int s) { return at[s] + (s > 0) * extra.at[s]; });
   }
 
-  // Members of a team may add to the same sums.
   HOST_DEVICE void add(const Sums part) {
 #pragma omp simd
-    for (int s = 0; s < kScales; ++s) Team::add(at[s], part.at[s]);
+    for (int s = 0; s < kScales; ++s) at[s] += part.at[s];
   }
 };
 

@@ -9,7 +9,7 @@ constexpr int32_t kCpuLanes = 64;
 
 template <bool kPlain>
 void run(const Walks& walks, const Launch& launch) {
-  if (launch.on_gpu()) return for_each_on_gpu(WalkGroup<1, kPlain>{walks}, walks.walks, launch);
+  if (launch.in_warps()) return for_each_on_gpu(WalkGroup<1, kPlain>{walks}, walks.walks, launch);
   const WalkGroup<kCpuLanes, kPlain> group{walks};
   for_pieces((walks.walks + walks.group - 1) / walks.group, 1, launch,
              [&](int64_t begin, int64_t end) { for_range(group, begin, end); });
@@ -23,7 +23,7 @@ void walk(const Launch& launch, const IndexArrays& arrays, std::vector<int64_t> 
   require(steps > 0 && steps <= kMaxPathSteps && length > 0 && length <= INT32_MAX && recency > 0 && recency <= 64,
           "a walk needs a path of 1 to 32 steps, a length and a recency of 1 to 64");
   // On the CPU an item spans whole huge pages of the output, so that two threads seldom wait on one page fault.
-  const int64_t group = launch.on_gpu() ? 1 : std::clamp<int64_t>(count / (8 * launch.threads), 1024, 32768);
+  const int64_t group = launch.in_warps() ? 1 : std::clamp<int64_t>(count / (8 * launch.threads), 1024, 32768);
   Walks walks{arrays.view(launch),
               arrays.arc(path[0]),
               {},

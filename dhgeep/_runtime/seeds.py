@@ -13,6 +13,11 @@ def derive_seed(seed: int, *purpose: object) -> int:
     return int.from_bytes(digest, "little") >> 1
 
 
+def seed_tensor(*seeds: int) -> torch.Tensor:
+    """64 bits each, as the samplers take them."""
+    return torch.tensor([(seed + 2**63) % 2**64 - 2**63 for seed in seeds])
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """For a module's first weights. The user's own random stream is left where it was."""

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from dhgeep._runtime.seeds import seeded
-from dhgeep.embedding.table import DenseAdam, flattened
+from dhgeep.embedding.table import DenseAdam
 from dhgeep.links.network import WhitenedLinear
+from dhgeep.ops.rows import adam_pace
 from dhgeep.ops.tiles import tiled
 
 HIDDEN = 32
@@ -97,21 +98,24 @@ def fit_network(
         return network.requires_grad_(False)
     columns, rng = list(map(torch.cat, zip(*parts, strict=True))), np.random.default_rng(seed)
 
-    def drawn(size: int) -> tuple[HazardInputs, Outcomes]:
-        rows = torch.tensor(rng.integers(count, size=min(size, count)), device=device)
+    def drawn(size: int) -> Tensor:
+        return torch.from_numpy(rng.integers(count, size=min(size, count)))
+
+    def examples(rows: Tensor) -> tuple[HazardInputs, Outcomes]:
         *inputs, counts, is_seen = (column.index_select(0, rows) for column in columns)
         return HazardInputs(*inputs), Outcomes(counts, is_seen)
 
-    sample, _ = drawn(WHITENED)
+    def loss(rows: Tensor) -> Tensor:
+        inputs, outcomes = examples(rows)
+        return _loss(network(inputs), outcomes)
+
+    sample, _ = examples(drawn(WHITENED).to(device))
     network.by_knot.adapt(sample.by_knot.flatten(0, 1))
     network.shared.adapt(sample.shared)
     optimiser, steps = DenseAdam(network), round(np.interp(count, list(STEPS), list(STEPS.values())))
     for step in range(steps):
-        inputs, outcomes = drawn(BATCH)
-        with torch.enable_grad():
-            grads = torch.autograd.grad(_loss(network(inputs), outcomes), optimiser.parameters)
         rate = RATE * min(1, (step + 1) / WARM_UP) * (1 - step / steps)
-        optimiser.step(flattened(grads), rate, step + 1, WEIGHT_DECAY)
+        optimiser.descend(loss, adam_pace(rate, step + 1, WEIGHT_DECAY), drawn(BATCH))
         on_progress(step / steps)
     network.by_knot.fold()
     network.shared.fold()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from dhgeep._runtime.devices import batch_scale
 from dhgeep.activity.cadence import LEVEL_SPANS, Cadence, Moments, cadence_widths
 from dhgeep.activity.hazard import HazardInputs, HazardNetwork, Shape, both, chance, fit_network
 from dhgeep.activity.horizons import extended
@@ -73,6 +74,7 @@ class NodeReader:
 
     def __init__(self, moments: Moments, keys: Keys) -> None:
         self.moments, graph, (types, steps) = moments, moments.timeline.graph, keys
+        self.at_once = AT_ONCE * batch_scale(moments.device)
         rows = {own: row for row, own in enumerate([*types, *steps])}
         asked = np.array([rows.get(step, keys.other) for step in graph.schema.steps])
         self._asked = moments.tensor(asked)
@@ -133,7 +135,7 @@ def fit_nodes(moments: Moments, seed: int, on_progress: Callable[[float], None])
     keys = Keys(tuple(graph.counts), graph.schema.steps)
     reader, parts = NodeReader(moments, keys), []
     questions = torch.tensor(_questions(moments, np.random.default_rng(seed)), dtype=torch.int32, device=moments.device)
-    for batch in questions.split(AT_ONCE):
+    for batch in questions.split(reader.at_once):
         nodes, arcs, places = batch.T.contiguous()
         overall, is_seen = reader.overall(nodes, places), moments.is_seen[places]
         counts = moments.future(nodes, torch.full_like(nodes, ANY_ARC), places)

@@ -7,7 +7,7 @@ from torch import Tensor
 from dhgeep.activity.cadence import Moments
 from dhgeep.activity.growth import Series
 from dhgeep.activity.hazard import chance
-from dhgeep.activity.nodes import AT_ONCE, Curves, NodeReader, timed_steps
+from dhgeep.activity.nodes import Curves, NodeReader, timed_steps
 from dhgeep.activity.pairs import PairReader
 from dhgeep.activity.survival import Survival
 from dhgeep.errors import InputError
@@ -58,8 +58,8 @@ class Outlook:
         if rows.start == rows.stop or not any(own.start == node_type for own in timed_steps(self.graph)):
             return columns
         (arc,) = self.graph.schema.arcs([step]) if step else (ANY_ARC,)
-        for first in range(rows.start, rows.stop, AT_ONCE):
-            nodes = torch.arange(first, min(first + AT_ONCE, rows.stop), dtype=torch.int32, device=device)
+        for first in range(rows.start, rows.stop, self.reader.at_once):
+            nodes = torch.arange(first, min(first + self.reader.at_once, rows.stop), dtype=torch.int32, device=device)
             places, arcs = torch.zeros_like(nodes), torch.full_like(nodes, arc)
             overall, along = self.reader.curves(self.survival.nodes.network, nodes, places, arcs)
             expected = self._expected(along, horizon).minimum(self._expected(overall, horizon)).cpu().numpy()

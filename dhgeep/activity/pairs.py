@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dhgeep._runtime.devices import batch_scale
 from dhgeep.activity.hazard import HazardInputs, HazardNetwork, Outcomes, Shape, both, fit_network
 from dhgeep.activity.horizons import extended
 from dhgeep.activity.nodes import Curves, NodeReader
@@ -53,7 +54,7 @@ class PairReader:
         """For the `candidates` [queries, n] that are not -1, a batch at a time, with the row of each."""
         pools, freshness = self._evidence(asked, candidates), self.moments.freshness[places]
         sizes = source.sizes.float()
-        for batch in (candidates >= 0).nonzero().split(AT_ONCE):
+        for batch in (candidates >= 0).nonzero().split(AT_ONCE * batch_scale(scores.device)):
             rows, columns = batch.unbind(1)
             log_scores = (scores[rows, columns].double() + LEAST_SCORE).log().float()[:, None]
             guesses = SOFTENING * (log_scores + sizes[rows])
@@ -70,7 +71,7 @@ class PairReader:
         places, must_act = torch.zeros_like(asked.sources), bool(self.nodes.is_timed[self.arcs[0]])
         _, source = self.nodes.curves(of_nodes, asked.sources, places, self.arcs[asked.targets])
         for rows, inputs in self.inputs(source, asked, places, candidates, scores):
-            logs = torch.cat([of_links(part) for part in inputs.split(IN_CACHE)])
+            logs = torch.cat([of_links(part) for part in inputs.split(IN_CACHE * batch_scale(scores.device))])
             hedged = logs.exp_().lerp_(inputs.guesses.double().exp_(), HEDGE).log_()
             hazards = extended(hedged[..., 0], from_zero=not must_act)
             yield both(source.hazards[rows], hazards) if must_act else hazards

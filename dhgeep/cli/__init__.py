@@ -66,6 +66,12 @@ def run(arguments: list[str]) -> int:
         say_error(str(error))
     except MemoryError:
         say_error("out of memory")
+    except RuntimeError as error:
+        from dhgeep._runtime.devices import is_out_of_gpu_memory
+
+        if not is_out_of_gpu_memory(error):
+            raise
+        say_error("the GPU is out of memory: free some, name another with --device cuda:N, or use --device cpu")
     return 1
 
 

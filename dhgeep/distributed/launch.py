@@ -12,8 +12,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from dhgeep._runtime.devices import choose_device
+from dhgeep._runtime.devices import cuda_obstacle, named_device
 from dhgeep.distributed.group import ALONE, Group
+from dhgeep.errors import InputError
+from dhgeep.ops.placement import choose_device
 
 # The others wait while the leader fits forecasters and saves, however long that takes. A rank that dies is noticed
 # by its closed connections, and by torchrun.
@@ -23,23 +25,38 @@ PATIENCE = timedelta(days=20)
 @contextmanager
 def launched(device: str = "auto") -> Iterator[Group]:
     """The group that torchrun started, on gloo and with GPUs on NCCL too; without torchrun, a group of one."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "TORCHELASTIC_RUN_ID" not in os.environ:
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
         yield Group(device=device)
         return
-    backend = "gloo"
-    if choose_device(device).type == "cuda":
-        backend, device = "cpu:gloo,cuda:nccl", f"cuda:{os.environ['LOCAL_RANK']}"
-        torch.cuda.set_device(choose_device(device))
+    gpu = _own_gpu(device)
+    backend = "gloo" if gpu is None else "cpu:gloo,cuda:nccl"
     with ALONE.peer_errors():
         store, rank, size = next(dist.rendezvous("env://"))
         dist.init_process_group(backend, store=_fresh(store, rank, size), rank=rank, world_size=size, timeout=PATIENCE)
-    group = Group(dist.get_rank(), dist.get_world_size(), device)
+    group = Group(dist.get_rank(), dist.get_world_size(), "cpu")
+    if all(group.all_gather(gpu is not None)):
+        group.device = str(gpu)
     yield group
     group.all_gather(None)
     dist.destroy_process_group()
     # torch's caches can keep gloo's threads alive. They need the GIL to drop their last tensors, and abort the
     # process if Python is already shutting down.
     time.sleep(0.5)
+
+
+def _own_gpu(device: str) -> torch.device | None:
+    """That of this rank, which touches no other; None for the CPU."""
+    if not (cuda_obstacle() if device == "auto" else named_device(device).type == "cpu"):
+        ranks, gpus = int(os.environ["LOCAL_WORLD_SIZE"]), torch.cuda.device_count()
+        if ranks > gpus:
+            raise InputError(
+                f"each of the {ranks} processes needs a GPU of its own, and this machine has {gpus}: "
+                f"use --nproc-per-node {gpus}, or --device cpu"
+            )
+        if ranks > 1:
+            device = device.partition(":")[0]
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    return own if (own := choose_device(device)).type == "cuda" else None
 
 
 def _fresh(store: Any, rank: int, size: int) -> Any:

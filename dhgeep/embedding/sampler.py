@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dhgeep._runtime.devices import CPU
-from dhgeep._runtime.seeds import derive_seed
+from dhgeep._runtime.seeds import derive_seed, seed_tensor
 from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.temporal import TemporalGraph
@@ -101,22 +101,25 @@ class EventSampler:
         rng.shuffle(numbers)
         return torch.from_numpy(numbers).to(self.index.device)
 
-    def sample(self, examples: Tensor, epoch: int, dynamics: int = 1) -> Batch:
-        """What is drawn for an example depends on the seed, the epoch and its number alone."""
-        seed, keys = self.settings.seed, examples.long()
+    def seeds(self, epoch: int) -> Tensor:
+        purposes = ("history", "negatives", "activity")
+        return seed_tensor(*(derive_seed(self.settings.seed, own, epoch) for own in purposes)).to(self.index.device)
+
+    def sample(self, examples: Tensor, seeds: Tensor, dynamics: int = 1) -> Batch:
+        """What is drawn for an example depends on the epoch's seeds and its number alone."""
+        (history_seed, negatives_seed, activity_seed), keys = seeds.unbind(), examples.long()
         sources = self.sources.index_select(0, examples)
         entries = self.index.entries_at(self.slots.index_select(0, examples))
         times, targets = entries.times, entries.neighbours.contiguous()
         before = times.masked_fill(times == STATIC, self.end)
-        history = self.history(sources, before, keys, derive_seed(seed, "history", epoch))
-        negatives_seed = derive_seed(seed, "negatives", epoch)
+        history = self.history(sources, before, keys, history_seed)
         candidates = self.negatives(sources, targets, keys, self.settings.negatives, negatives_seed)
-        activity = self._activity(keys[::EXAMPLES_PER_STATE].contiguous(), epoch) if self.pairs and dynamics else None
+        activity = self._activity(keys, activity_seed) if self.pairs and dynamics else None
         touched = [sources, candidates, history.nodes, *([activity.nodes] if activity else [])]
         return Batch(localise(touched, self.num_nodes), sources, candidates, history, activity, self.growth, dynamics)
 
-    def _activity(self, keys: Tensor, epoch: int) -> NodeStates:
-        seed = derive_seed(self.settings.seed, "activity", epoch)
+    def _activity(self, keys: Tensor, seed: Tensor) -> NodeStates:
+        keys = keys[::EXAMPLES_PER_STATE].contiguous()
         # Multiples of an odd number near 2**64 / golden ratio spread evenly over the pairs.
         pairs = (((keys + seed) * -0x61C8864680B583EB) >> 8) % self.pairs
         nodes = torch.searchsorted(self.pair_ends, pairs, right=True, out_int32=True)

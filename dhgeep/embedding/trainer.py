@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dhgeep._runtime.capture import CapturedSteps
 from dhgeep._runtime.devices import CPU
 from dhgeep._runtime.memory import reusing_buffers
 from dhgeep._runtime.seeds import derive_seed
@@ -20,8 +21,8 @@ from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.nn.hawkes import HawkesIntensity
-from dhgeep.nn.loss import Batch, JointLoss, Losses
-from dhgeep.ops.rows import initial_rows
+from dhgeep.nn.loss import JointLoss, Losses
+from dhgeep.ops.rows import adam_pace, initial_rows
 from dhgeep.settings import Settings
 
 INITIAL_RAW_DECAY = math.log(math.e - 1)  # softplus makes it 1
@@ -65,6 +66,9 @@ class Trainer:
         self.loss = JointLoss(settings, len(metapaths), intensity).to(device)
         self.shared = DenseAdam(self.loss)
         self.steps = self.epochs = 0
+        self._loss_sums = torch.zeros(len(Losses._fields), device=device)
+        # An exchange waits for the host, and so may the user's functions.
+        self._captured = CapturedSteps(device) if group.size == 1 and intensity is None else None
         self.trainable = None
         if warm_start:
             self.trainable, self.epochs = warm_start.trainable, warm_start.epoch
@@ -78,21 +82,29 @@ class Trainer:
     def sampler(self, end: int) -> EventSampler:
         return EventSampler(self.graph, self.metapaths, self.axis, self.settings, end, self.device)
 
-    def step(self, batch: Batch) -> Losses:
+    def _step(self, sampler: EventSampler, examples: Tensor, seeds: Tensor, dynamics: int, pace: Tensor) -> None:
+        batch = sampler.sample(examples, seeds, dynamics)
         exchange = exchange_for(batch.rows, self.graph.num_nodes, self.group)
-        tables = (self.embeddings, self.raw_decay)
-        block, raw_decay = (exchange.fetch(table.gather(exchange.local)).requires_grad_() for table in tables)
-        losses = self.loss(block, raw_decay.squeeze(1), batch)
+        tables, rows = (self.embeddings, self.raw_decay), exchange.local
+        block, raw_decay = (exchange.fetch(table.gather(rows)).requires_grad_() for table in tables)
+        with torch.enable_grad():
+            losses = self.loss(block, raw_decay.squeeze(1), batch)
         grads = torch.autograd.grad(losses.total, [block, raw_decay, *self.shared.parameters], materialize_grads=True)
-        self.steps += 1
-        rate, rows = self.settings.learning_rate, exchange.local
         if self.trainable is None:
-            self.shared.step(self.group.all_reduce(flattened(grads[2:])), rate, self.steps)
+            self.shared.apply(self.group.all_reduce(flattened(grads[2:])), pace)
         else:
             rows = rows.where(self.trainable[rows.clamp(max=len(self.trainable) - 1)], -1)
         for table, grad in zip(tables, grads, strict=False):
-            table.apply(rows, exchange.deliver(grad), rate, self.steps)
-        return losses
+            table.apply(rows, exchange.deliver(grad), pace)
+        self._loss_sums += torch.stack(losses).detach()
+
+    def step(self, sampler: EventSampler, examples: Tensor, seeds: Tensor, dynamics: int) -> None:
+        self.steps += 1
+        arguments = sampler, examples, seeds, dynamics, adam_pace(self.settings.learning_rate, self.steps)
+        if self._captured:
+            self._captured.run(self._step, *arguments)
+        else:
+            self._step(*arguments[:-1], arguments[-1].to(self.device))
 
     @reusing_buffers()
     def epoch(
@@ -106,13 +118,11 @@ class Trainer:
         if self.steps == 0 and self.trainable is None:
             self.loss.graph_dynamics.calibrate(sampler.growth)
         batches = sampler.order(self.epochs, fresh).split(batch_size or sampler.batch_size)
-        sums = torch.zeros(len(Losses._fields), device=self.device)
+        seeds, sums = sampler.seeds(self.epochs), self._loss_sums.zero_()
         for number, examples in enumerate(batches):
             dynamics = 0 if number % DYNAMICS_EVERY else min(DYNAMICS_EVERY, len(batches) - number)
             part = examples.tensor_split(self.group.size)[self.group.rank % len(examples)]
-            with torch.enable_grad():
-                losses = self.step(sampler.sample(part, self.epochs, dynamics))
-            sums += torch.stack(losses).detach()
+            self.step(sampler, part, seeds, dynamics)
             if number % 64 == 63:
                 self._check_finite([sums])
             on_step((number + 1) / len(batches))
@@ -145,4 +155,4 @@ class Trainer:
 
     def release(self) -> None:
         """Frees the tables, once training is over and a copy of the weights is kept elsewhere."""
-        del self.embeddings, self.raw_decay
+        del self.embeddings, self.raw_decay, self._captured

@@ -60,7 +60,7 @@ class Sampler:
         if len(numbers) == 0 or numbers.min() < 0 or numbers.max() >= len(self):
             raise InputError(f"a batch is one or more numbers from 0 to {len(self) - 1}")
         seed = int(torch.randint(2**62, ())) if seed is None else seed
-        batch = self.events.sample(self.in_time_order[numbers].int(), derive_seed(seed))
+        batch = self.events.sample(self.in_time_order[numbers].int(), self.events.seeds(derive_seed(seed)))
         starts = self.graph.index().type_starts
         by_type = batch.rows.tensor_split(torch.searchsorted(batch.rows, starts[1:-1]))
         nodes = {kind: rows - start for kind, rows, start in zip(self.graph.counts, by_type, starts, strict=False)}

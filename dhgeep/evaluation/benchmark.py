@@ -21,7 +21,7 @@ from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.links.later import LaterEvents
 from dhgeep.links.priors import baseline_scores, best_scales
-from dhgeep.links.ranker import PAIRS_AT_ONCE, Ranker
+from dhgeep.links.ranker import Ranker
 from dhgeep.links.replay import Replay
 from dhgeep.ops.nearest import Nearest, affinities
 from dhgeep.pipeline.fitted import Fitted
@@ -129,7 +129,7 @@ def _ranks_among(lists: pd.DataFrame, replay: Replay, ranker: Ranker, fitted: Fi
     events, graph, device = replay.table, ranker.timeline.graph, ranker.device
     rows = torch.from_numpy(_embedding_rows(fitted, graph)).int().to(device)
     starts, rivals = lists.event.to_numpy().searchsorted(np.arange(len(events) + 1)), lists.dst.to_numpy()
-    at_once, parts = max(1, PAIRS_AT_ONCE // (1 + int(np.diff(starts).max()))), []
+    at_once, parts = max(1, ranker.pairs_at_once // (1 + int(np.diff(starts).max()))), []
     for first in range(0, len(events), at_once):
         own, bounds = events[first : first + at_once], starts[first : first + at_once + 1]
         places = bounds[:-1, None] + np.arange(np.diff(bounds).max())

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 
+from dhgeep._runtime.devices import CPU
 from dhgeep.errors import InputError
 from dhgeep.graph.attributes import Attributes
 from dhgeep.graph.edges import Edges
@@ -38,6 +40,7 @@ class Events(NamedTuple):
     readings: Sequence[Reading] = ()  # how the tables were read, so that later ones can be read alike
     reverses: Mapping[Relation, Relation] = MappingProxyType({})
     attributes: Attributes = Attributes()
+    home: torch.device = CPU  # where the user has the graph
 
     def without_reverses(self) -> "Events":
         """A relation that is another one backwards would count each event twice, and leak it if it lacks times."""

@@ -43,7 +43,7 @@ def read_heterograph(graph: Any, time: str, values: Choice | None, features: Cho
     ticks, clock = _read_feature(time, [edges[relation].time for relation in timed])
     edges |= {relation: edges[relation].with_time(own) for relation, own in zip(timed, ticks, strict=True)}
     ids = {node_type: numbered(count) for node_type, count in counts.items()}
-    return Events(ids, edges, clock, attributes=read_attributes(graph, features))
+    return Events(ids, edges, clock, attributes=read_attributes(graph, features), home=graph.device)
 
 
 def _read_feature(name: str, columns: list[Any]) -> tuple[list[np.ndarray], Clock]:

@@ -47,7 +47,7 @@ class TemporalGraph:
         self.schema = Schema(tuple(sorted(ids)), tuple(sorted(edges)), dict(events.reverses))
         self.ids = {node_type: ids[node_type] for node_type in self.schema.node_types}
         self.counts = {node_type: len(names) for node_type, names in self.ids.items()}
-        self.clock, self.readings = events.clock, events.readings
+        self.clock, self.readings, self.home = events.clock, events.readings, events.home
         self.attributes = events.attributes.padded(self.counts)
         self.named_metapaths = self.schema.paths(metapaths)
         check_size(self.schema, self.counts, sum(len(e) for e in edges.values()))
@@ -61,7 +61,7 @@ class TemporalGraph:
     @property
     def events(self) -> Events:
         """All that it was made of, but for its meta-paths."""
-        return Events(self.ids, self.edges, self.clock, self.readings, self.schema.reverses, self.attributes)
+        return Events(self.ids, self.edges, self.clock, self.readings, self.schema.reverses, self.attributes, self.home)
 
     @cached_property
     def dgl(self) -> Any:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from dhgeep._runtime.devices import batch_scale
 from dhgeep._runtime.seeds import seeded
 from dhgeep.graph.split import cut_at_share
 from dhgeep.io.clock import LIMIT
@@ -125,10 +126,13 @@ class Course:
     ) -> list[Examples]:
         questions, batches, at_once = self._questions(start, end, most), [], self.recipe.batch
         at_once = at_once if is_judged else int(np.clip(len(questions.sources) // 8, 16, at_once))
+        scale = batch_scale(self.gatherer.device)
         for own in self._by_stage(questions):
-            for sample in samples(self.gatherer, own, at_once, width or self.recipe.width, self.rng):
-                batches.append(batch_of(sample, self.plan, self.compression, is_judged))
-                self._count_step()
+            for sample in samples(self.gatherer, own, at_once * scale, width or self.recipe.width, self.rng):
+                gathered = batch_of(sample, self.plan, self.compression, is_judged)
+                for batch in [gathered] if is_judged or scale == 1 else gathered.split(at_once):
+                    batches.append(batch)
+                    self._count_step()
         return [batches[i] for i in self.rng.permutation(len(batches))] if self.stages else batches
 
     def _by_stage(self, questions: Questions) -> Iterator[Questions]:
@@ -154,7 +158,7 @@ class Course:
         with seeded(self.seed):
             network = Network(size, widths, len(plan.steps), len(plan.targets)).to(self.gatherer.device)
         if seen := [(in_full(batch.features), batch.sample_weight > 0) for batch in examples[:16]]:
-            columns = [(own.pairs[is_real], own.sources, own.tokens) for own, is_real in seen]
+            columns = [(own.pairs[is_real], own.sources, own.tokens[own.token_pairs >= 0]) for own, is_real in seen]
             network.adapt(*map(torch.cat, zip(*columns, strict=True)))
         return Learner(network, self.recipe, self.seed)
 
@@ -169,7 +173,7 @@ class Course:
         few = early[:RACE] if tried else early
 
         def narrowed(batches: Sequence[Examples], left_out: set[str]) -> Iterator[Examples]:
-            columns = offered.columns(self.plan, encodings, left_out)
+            columns = [own.to(gatherer.device) for own in offered.columns(self.plan, encodings, left_out)]
             return (batch.with_columns(columns) if left_out else batch for batch in batches)
 
         def raced(left_out: set[str]) -> Learner:

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from dhgeep._runtime.devices import CPU
+from dhgeep._runtime.devices import batch_scale
 from dhgeep.graph.schema import MetaPath, flipped
 from dhgeep.graph.sparse import spans
 from dhgeep.io.clock import STATIC
@@ -20,7 +20,7 @@ from dhgeep.links.plan import LIMITS, Plan
 from dhgeep.links.questions import MOST_FOLLOWED, Questions, answers, at_origin, choose_origins
 from dhgeep.ops.evidence import CHANCES, CHANNELS, COUNTS, compress_, pair_fields
 from dhgeep.ops.timeline import FAST, MEDIUM, UNDECAYED, Timeline
-from dhgeep.signals.context import Context, Encodings
+from dhgeep.signals.context import Context
 
 SOURCES = 2500
 WIDTH = 48  # candidates kept of a pool
@@ -35,9 +35,10 @@ CHANNELS_TRIED = [COUNTS.start + FAST, CHANCES.start + UNDECAYED, CHANCES.start 
 
 
 def choose_paths(
-    timeline: Timeline, plan: Plan, acts: Questions, end: int, offered: Sequence[MetaPath], rng: np.random.Generator
+    context: Context, plan: Plan, acts: Questions, end: int, offered: Sequence[MetaPath], rng: np.random.Generator
 ) -> tuple[MetaPath, ...]:
     """The paths that best explain, beyond the shapes, the links before `end`. The plan has one target."""
+    timeline, device = context.timeline, context.device
     (target,), origins, parts = plan.targets, choose_origins(acts.times, end), list[Questions]()
     for origin in reversed(origins[:-1] or origins):  # the last has the shortest future
         if (wanted := SOURCES - sum(len(part.sources) for part in parts)) > SOURCES // 4:
@@ -52,9 +53,9 @@ def choose_paths(
 
     wider = replace(plan, metapaths={target: tuple(tried[:TRIED])})
     outfit = Outfit(LIMITS["period"].model_copy(update={"ties": 0, "side_budget": BUDGET}))
-    gatherer = Gatherer(Context(timeline, Encodings(), CPU), wider, [target], outfit, end)
-    scales, columns = sensitivities(pair_fields(wider.width)), []
-    for sample in samples(gatherer, questions, 128, WIDTH, rng):
+    gatherer = Gatherer(context, wider, [target], outfit, end)
+    scales, columns = sensitivities(pair_fields(wider.width)).to(device), []
+    for sample in samples(gatherer, questions, 128 * batch_scale(device), WIDTH, rng):
         groups = compress_(sample.pools.pairs, scales).unflatten(2, (-1, CHANNELS))
         popularity = groups[:, :, wider.width, None, : len(CHANNELS_TRIED)]
         groups = torch.cat([popularity, groups[:, :, : wider.width, CHANNELS_TRIED]], dim=2)
@@ -121,15 +122,15 @@ def _forward_selection(groups: Tensor, sample_weight: Tensor, labels: Tensor, fi
         centred = x - share[:, None] @ x
         scaled = (centred * (weight * share).sqrt()[..., None]).flatten(0, 1)
         slope, curvature = labels.flatten() @ centred.flatten(0, 1), scaled.T @ scaled
-        return slope.double(), curvature.double() + torch.eye(len(slope))
+        return slope.cpu().double(), curvature.cpu().double() + torch.eye(len(slope))
 
     base = features[..., : fixed * width].contiguous()
     coefficients = torch.zeros(base.shape[-1])
     for damping in (0.3, 0.5, 0.7, 1, 1, 1):
-        slope, curvature = slope_and_curvature(base, base @ coefficients)
+        slope, curvature = slope_and_curvature(base, base @ coefficients.to(base))
         move = torch.linalg.solve(curvature, slope - coefficients).float()
         coefficients += move * min(damping, 1 / float(move.abs().max() + 1e-9))
-    slope, curvature = slope_and_curvature(features, base @ coefficients)
+    slope, curvature = slope_and_curvature(features, base @ coefficients.to(base))
 
     def gain(chosen: list[int]) -> float:
         columns = torch.arange(len(slope)).view(-1, width)[[*range(fixed), *chosen]].flatten()

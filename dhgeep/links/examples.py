@@ -25,6 +25,28 @@ class Examples(NamedTuple):
     links: Tensor  # [queries]: all that followed, also outside the pool
     priors: Tensor | None  # [queries, width, priors], where the batch is for judging
 
+    @property
+    def columns(self) -> tuple[Tensor, ...]:
+        """All that training reads."""
+        return *self.features, self.sample_weight, self.linked, self.is_new, self.links
+
+    @classmethod
+    def of(cls, columns: Sequence[Tensor]) -> "Examples":
+        *features, sample_weight, linked, is_new, links = columns
+        return cls(Features(*features), sample_weight, linked, is_new, links, None)
+
+    def split(self, size: int) -> list["Examples"]:
+        """Into batches of few shapes, as CUDA graphs need: each is padded to one power of two of tokens."""
+        own, width = self.features, self.linked.shape[1]
+        starts = width * torch.arange(0, len(self.links) + size, size, device=self.links.device)
+        bounds = torch.searchsorted(own.token_pairs // width * width, starts)
+        most = int(bounds.diff().max())
+        rows = bounds[:-1, None] + torch.arange(most and 1 << (most - 1).bit_length(), device=starts.device)
+        is_real, rows = rows < bounds[1:, None], rows.clamp(max=len(own.tokens) - 1)
+        tokens = own.tokens[rows], own.token_steps[rows], (own.token_pairs[rows] - starts[:-1, None]).where(is_real, -1)
+        by_query = [column.split(size) for column in (*own[:3], *self.columns[len(own) :])]
+        return [self.of(parts) for parts in zip(*by_query[:3], *tokens, *by_query[3:], strict=True)]
+
     def with_columns(self, columns: Sequence[Tensor]) -> "Examples":
         """Just some of the features of pairs, of sources and of tokens."""
         names = ("pairs", "sources", "tokens")

@@ -14,12 +14,13 @@ import torch
 from torch import Tensor, nn
 
 from dhgeep._runtime.seeds import seeded
-from dhgeep.embedding.table import DenseAdam, flattened
+from dhgeep.embedding.table import DenseAdam
 from dhgeep.graph.partners import target_times
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.split import usual_span
 from dhgeep.links.plan import LookAhead, Plan
 from dhgeep.ops.evidence import Queries
+from dhgeep.ops.rows import adam_pace
 from dhgeep.ops.tiles import tiled
 from dhgeep.ops.timeline import VALUE_FIELDS
 from dhgeep.signals.context import Context, Encodings
@@ -193,8 +194,7 @@ def _trained(start: Expectation, lessons: _Lessons, steps: int, rng: np.random.G
     network = copy.deepcopy(start).requires_grad_(True)
     optimiser = DenseAdam(network)
     for step in range(steps):
-        batch = lessons.take(torch.tensor(rng.integers(len(lessons.bins), size=BATCH), device=lessons.bins.device))
-        with torch.enable_grad():
-            grads = torch.autograd.grad(batch.loss(network), optimiser.parameters)
-        optimiser.step(flattened(grads), RATE * (1 - step / steps), step + 1, WEIGHT_DECAY)
+        pace = adam_pace(RATE * (1 - step / steps), step + 1, WEIGHT_DECAY)
+        batch = torch.from_numpy(rng.integers(len(lessons.bins), size=BATCH))
+        optimiser.descend(lambda rows: lessons.take(rows).loss(network), pace, batch)
     return network.requires_grad_(False)

@@ -114,7 +114,7 @@ class ForecasterFit:
         acts = self.acts.take(self.acts.targets == number)
         rng = np.random.default_rng(derive_seed(self.seed, self.graph.schema.spell(self.targets[number])))
         alone = acts._replace(targets=np.zeros_like(acts.targets))
-        return choose_paths(self.context("period").timeline, plan, alone, self.slices.held_out, offered, rng)
+        return choose_paths(self.context("period"), plan, alone, self.slices.held_out, offered, rng)
 
     def _vectors(self) -> Stages | None:
         is_promising = len(self.acts.times) >= FEWEST_SEQUENCED and self.are_repeats.mean() <= MOST_REPEATED

@@ -41,7 +41,7 @@ class Features(NamedTuple):
     targets: Tensor  # [queries]: rows of the network's tables
     tokens: Tensor  # [tokens, token fields]
     token_steps: Tensor  # [tokens]: likewise
-    token_pairs: Tensor  # [tokens]: query * width + place
+    token_pairs: Tensor  # [tokens]: query * width + place; -1 pads
 
 
 def counted_widths(paths: int) -> Widths:
@@ -89,8 +89,9 @@ class WhitenedLinear(nn.Linear):
 
     def adapt(self, samples: Tensor) -> None:
         if len(samples):
-            variances, axes = torch.linalg.eigh(samples.T.cov(correction=0).double())
-            self._whitening = samples.mean(0), ((axes * (variances.clamp(min=0) + _RIDGE).rsqrt()) @ axes.T).float()
+            # The matrix is small, and a GPU's solver slow to load.
+            variances, axes = torch.linalg.eigh(samples.T.cov(correction=0).cpu().double())
+            self._whitening = samples.mean(0), ((axes * (variances.clamp(min=0) + _RIDGE).rsqrt()) @ axes.T).to(samples)
 
     def _plain(self) -> tuple[Tensor, Tensor]:
         if self._whitening is None:
@@ -145,7 +146,9 @@ class Network(nn.Module):
         hidden = (own + step_term + target_term + step_factor * target_factor).relu_()
         if self.token_deeper is not None:
             hidden = self.token_deeper(tiled(hidden))[:count].relu()
-        return hidden.new_zeros((pairs, hidden.shape[1])).index_add_(0, features.token_pairs, hidden)
+        return hidden.new_zeros((pairs + 1, hidden.shape[1])).index_add_(0, features.token_pairs % (pairs + 1), hidden)[
+            :-1
+        ]
 
     def forward(self, features: Features, each_member: bool = False) -> tuple[Tensor, Tensor]:
         """Log-intensities [queries, width], or with `each_member` [members, queries, width]; and the log-odds

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from dhgeep._runtime.devices import batch_scale
 from dhgeep.graph.schema import MetaPath
 from dhgeep.links.forecaster import Forecaster
 from dhgeep.links.gatherer import Gatherer
@@ -35,7 +36,8 @@ class Ranker:
         self.look_ahead = look_ahead
         self.timeline, self.device, self.targets = context.timeline, context.device, targets
         self.gatherer = Gatherer(context, self.plan, targets, self.head.outfit, before).use(forecaster.vectors)
-        self.at_once = PAIRS_AT_ONCE // self.head.outfit.pool
+        self.pairs_at_once = PAIRS_AT_ONCE * batch_scale(self.device)
+        self.at_once = self.pairs_at_once // self.head.outfit.pool
 
     def logits(self, queries: Queries, pools: Pools, muted: str | None = None) -> tuple[Tensor, Tensor]:
         """Log-intensities, -inf at padding; and the log-odds that a link goes to none of the usual pool.
@@ -66,9 +68,9 @@ class Ranker:
 
     def log_shares(self, queries: Queries, given: Tensor, shifts: Tensor) -> Tensor:
         """Of `given` [queries, n], in or outside the pool. They are distinct within a row."""
-        at_once, rows = max(1, min(self.at_once, PAIRS_AT_ONCE // max(1, given.shape[1]))), []
+        at_once, rows = max(1, min(self.at_once, self.pairs_at_once // max(1, given.shape[1]))), []
         for first in range(0, len(given), at_once):
             batch = slice(first, first + at_once)
-            own, parts = queries.take(batch), given[batch].split(PAIRS_AT_ONCE, 1)
+            own, parts = queries.take(batch), given[batch].split(self.pairs_at_once, 1)
             rows.append(torch.cat([self.logits(own, self.gatherer.pools(own, part))[0] for part in parts], 1))
         return (torch.cat(rows) + shifts).clamp(max=0)

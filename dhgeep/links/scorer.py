@@ -16,7 +16,7 @@ from dhgeep.links.examples import is_listed
 from dhgeep.links.expectation import expected_values
 from dhgeep.links.outsiders import Outsiders
 from dhgeep.links.questions import Questions, answers
-from dhgeep.links.ranker import PAIRS_AT_ONCE, Ranker, Scored
+from dhgeep.links.ranker import Ranker, Scored
 from dhgeep.ops.evidence import Queries, Visits
 from dhgeep.ops.nearest import best_first
 from dhgeep.ranking.scores import DefaultScores, Scoring, SparseScores
@@ -77,11 +77,9 @@ class ForecasterScorer:
         if network is None or self.target not in ranker.plan.metapaths:
             return {}
         context, row, parts = ranker.gatherer.context, ranker.plan.targets.index(self.target), []
-        for first in range(0, max(1, len(sources)), PAIRS_AT_ONCE):
-            queries, ends = (
-                self.queries(sources[first:][:PAIRS_AT_ONCE]),
-                self._tensor(partners[first:][:PAIRS_AT_ONCE]),
-            )
+        for first in range(0, max(1, len(sources)), ranker.pairs_at_once):
+            batch = slice(first, first + ranker.pairs_at_once)
+            queries, ends = self.queries(sources[batch]), self._tensor(partners[batch])
             parts.append(
                 expected_values(network, row, context, self.target, ranker.look_ahead, queries, self._shifted(ends, 1))
             )

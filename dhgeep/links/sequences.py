@@ -13,14 +13,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from dhgeep._runtime.capture import CapturedSteps
 from dhgeep._runtime.seeds import seeded
 from dhgeep.embedding.table import DenseAdam, ParameterTable, flattened
 from dhgeep.graph.split import cut_at_share
 from dhgeep.io.clock import STATIC
 from dhgeep.links.plan import Plan
 from dhgeep.links.questions import Questions, answers
-from dhgeep.ops.rows import localise
-from dhgeep.signals.context import Context
+from dhgeep.nn.hawkes import take_rows
+from dhgeep.ops.rows import adam_pace, localise
+from dhgeep.signals.context import Context, LatestEvents
 from dhgeep.signals.vectors import OUTLOOKS, Attention, Vectors
 
 DIM, ATTENDED = 32, 16
@@ -85,6 +87,7 @@ class _VectorTrainer:
         with seeded(seed):
             self.attention = Attention(DIM, ATTENDED, context.encodings, len(plan.steps), len(plan.targets)).to(device)
         self.optimiser, self.steps = DenseAdam(self.attention), 0
+        self.captured = CapturedSteps(device)
         self.previous = context.latest(self.queries, 1)[1][:, 0].cpu().numpy()
         self.nodes = self._frequent(len(partners))  # all that will ever have a vector
         self.table = ParameterTable(torch.zeros((len(self.nodes), DIM), device=device))
@@ -127,26 +130,30 @@ class _VectorTrainer:
             self._step(batch, later, min(1, 2 * (1 - step / steps)))
 
     def _step(self, batch: np.ndarray, later: np.ndarray, rate: float) -> None:
-        context, queries = self.context, self.queries.take(self._tensor(batch))
-        history = context.history(queries, ATTENDED)
-        answered = self._tensor(self.partners[np.stack([batch, later])]).int()
-        partners, sources = history.nodes.clone(), queries.sources.clone()
-        nodes = localise([partners, answered, sources], len(self.rows) - 1)
-        rows = self.rows[nodes]
-        is_kept = (rows >= 0) & self._tensor(self.rng.random(len(rows)) >= DROPOUT * bool(context.contents))
+        queries = self.queries.take(self._tensor(batch))
+        history = self.context.history(queries, ATTENDED)
+        places = [history.nodes, self._tensor(self.partners[np.stack([batch, later])]).int(), queries.sources]
+        nodes = localise(places, len(self.rows) - 1)
+        is_dropped = self._tensor(self.rng.random(len(nodes)) < DROPOUT * bool(self.context.contents))
+        self.steps += 1
+        paces = adam_pace(RATE * rate, self.steps), adam_pace(TABLE_RATE * rate, self.steps, DECAY / TABLE_RATE)
+        self.captured.run(self._descend, *paces, nodes, is_dropped, queries.targets, *places[1:], *history)
+
+    def _descend(self, pace: Tensor, table_pace: Tensor, *batch: Tensor) -> None:
+        """The answers, the sources and the history's partners are places among the `nodes`."""
+        nodes, is_dropped, targets, answered, sources, *columns = batch
+        history, rows = LatestEvents(*columns), self.rows[nodes].masked_fill(is_dropped, -1)
         with torch.enable_grad():
-            own = self.table.gather(rows[is_kept]).requires_grad_()
-            described = self.attention.described(context, nodes)
-            vectors = described.index_add(0, is_kept.nonzero()[:, 0], own)
-            met = vectors.index_select(0, partners.clamp(min=0).flatten()).unflatten(0, partners.shape)
+            own = self.table.gather(rows).requires_grad_()
+            described = self.attention.described(self.context, nodes)
+            vectors = described + own
+            met = take_rows(vectors, history.nodes)
             own_attributes = described.index_select(0, sources)
-            outlooks = self.attention(met, history, own_attributes, history.arcs, queries.targets.long())
-            keys = vectors.index_select(0, answered.flatten()).unflatten(0, answered.shape)
+            outlooks = self.attention(met, history, own_attributes, history.arcs, targets.long())
+            keys = take_rows(vectors, answered)
             logits = outlooks.transpose(0, 1) @ keys.transpose(1, 2)
-            labels = torch.arange(len(batch), device=nodes.device).repeat(OUTLOOKS)
+            labels = torch.arange(len(sources), device=nodes.device).repeat(OUTLOOKS)
             loss = cross_entropy(logits.flatten(0, 1), labels)
         grad, *grads = torch.autograd.grad(loss, [own, *self.optimiser.parameters], materialize_grads=True)
-        self.steps += 1
-        self.optimiser.step(flattened(grads), RATE * rate, self.steps)
-        self.table.values[rows[is_kept]] *= 1 - DECAY * rate
-        self.table.apply(rows[is_kept], grad, TABLE_RATE * rate, self.steps)
+        self.optimiser.apply(flattened(grads), pace)
+        self.table.apply(rows, grad, table_pace)

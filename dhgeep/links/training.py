@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from dhgeep.embedding.table import DenseAdam, flattened
+from dhgeep.embedding.table import DenseAdam
 from dhgeep.links.examples import Examples
 from dhgeep.links.judge import assured, choice_loss, mean_logits
 from dhgeep.links.network import Network, Size
+from dhgeep.ops.rows import adam_pace
 
 WARM_UP = 20  # steps
 FEWEST_STEPS = 40
@@ -44,6 +45,7 @@ class Learner:
     def __init__(self, network: Network, recipe: Recipe, seed: int) -> None:
         self.network, self.mean, self.recipe = network, copy.deepcopy(network).requires_grad_(False), recipe
         self.optimiser, self.steps = DenseAdam(network), 0
+        self._averaged: tuple[list[Tensor], list[Tensor]] = list(self.mean.parameters()), list(network.parameters())
         self.generator = torch.Generator().manual_seed(seed)
         self.noise = torch.empty(0)
         self.best: Trial | None = None
@@ -57,31 +59,32 @@ class Learner:
         while True:
             yield from (batches[i] for i in torch.randperm(len(batches), generator=self.generator).tolist())
 
-    def _noisy(self, values: Tensor) -> Tensor:
-        if not self.recipe.noise:
-            return values.float()
+    def _noise_for(self, values: Tensor) -> Tensor:
         if len(self.noise) < 2 * values.numel():
             self.noise = self.recipe.noise * torch.randn(3 * values.numel(), generator=self.generator).to(values.device)
         shift = int(torch.randint(len(self.noise) - values.numel() + 1, (), generator=self.generator))
-        return values.float().add_(self.noise[shift : shift + values.numel()].view(values.shape))
+        return self.noise[shift : shift + values.numel()].view(values.shape)
+
+    def _loss(self, pair_noise: Tensor, token_noise: Tensor, *columns: Tensor) -> Tensor:
+        batch = Examples.of(columns)
+        own = batch.features
+        features = own._replace(pairs=own.pairs.float().add_(pair_noise), tokens=own.tokens.float().add_(token_noise))
+        outside = 1 - ((batch.linked * batch.sample_weight).sum(1) / batch.links).clamp(max=1)
+        members, rest = self.network(features, each_member=True)
+        choice = choice_loss(members, batch)
+        if self.recipe.new_weight:
+            among_new = batch._replace(sample_weight=batch.sample_weight * batch.is_new)
+            choice = choice.lerp(choice_loss(members, among_new), self.recipe.new_weight)
+        return choice.mean() + binary_cross_entropy_with_logits(rest, outside)
 
     def step(self, batch: Examples, rate: float) -> None:
-        own = batch.features
-        features = own._replace(pairs=self._noisy(own.pairs), tokens=self._noisy(own.tokens))
-        outside = 1 - ((batch.linked * batch.sample_weight).sum(1) / batch.links).clamp(max=1)
-        with torch.enable_grad():
-            members, rest = self.network(features, each_member=True)
-            choice = choice_loss(members, batch)
-            if self.recipe.new_weight:
-                among_new = batch._replace(sample_weight=batch.sample_weight * batch.is_new)
-                choice = choice.lerp(choice_loss(members, among_new), self.recipe.new_weight)
-            loss = choice.mean() + binary_cross_entropy_with_logits(rest, outside)
-        grads = torch.autograd.grad(loss, self.optimiser.parameters, materialize_grads=True)
         self.steps += 1
         rate *= self.recipe.rate * min(1, self.steps / WARM_UP)
-        self.optimiser.step(flattened(grads), rate, self.steps, self.recipe.weight_decay)
+        pace = adam_pace(rate, self.steps, self.recipe.weight_decay)
+        noises = self._noise_for(batch.features.pairs), self._noise_for(batch.features.tokens)
+        self.optimiser.descend(self._loss, pace, *noises, *batch.columns)
         with torch.no_grad():
-            torch._foreach_lerp_(list(self.mean.parameters()), list(self.network.parameters()), min(1, 8 / self.steps))
+            torch._foreach_lerp_(*self._averaged, min(1, 8 / self.steps))
 
     def train(
         self, batches: Sequence[Examples], valid: Sequence[Examples], most: int, on_step: Callable[[], None]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dhgeep._runtime.devices import choose_device
+from dhgeep._runtime.devices import named_device
 from dhgeep.errors import InputError
 from dhgeep.graph.index import as_tensor
 from dhgeep.graph.temporal import TemporalGraph
@@ -28,7 +28,7 @@ def node_numbers(graph: TemporalGraph, node_type: str, nodes: Nodes) -> Tensor:
     numbers = torch.atleast_1d(numbers)
     if numbers.ndim != 1 or (len(numbers) and (numbers.is_floating_point() or numbers.dtype == torch.bool)):
         raise InputError(f"nodes must be a list of integers, got {numbers.dtype} of shape {list(numbers.shape)}")
-    choose_device(numbers.device)
+    named_device(numbers.device)
     numbers, count = numbers.long().contiguous(), graph.counts[node_type]
     for extreme in torch.aminmax(numbers) if len(numbers) else ():
         if not 0 <= extreme < count:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep._runtime.devices import CPU, launch
+from dhgeep._runtime.devices import CPU, launch, spare_bytes
 from dhgeep._runtime.memory import empty
 from dhgeep.graph.schema import MetaPath, Step
 from dhgeep.ops.timeline import ANY_ARC, SCALES, NodeEvents, Timeline
@@ -26,7 +26,7 @@ TOKEN_FIELDS = (
 )
 SUCCESSION_WIDTHS = 16, 16  # features of a pair, and of the source
 SUCCESSION_SENSITIVITY = 300.0
-GPU_SCRATCH = 1 << 31  # bytes, for as many warps as fit
+GPU_SCRATCH = 1 / 8  # of its spare memory, for as many warps as fit
 
 
 def pair_fields(paths: int) -> tuple[str, ...]:
@@ -136,6 +136,7 @@ class Evidence:
         )
         self._tables = tuple(table.to(device) for table in tables)
         self._succession_scales = torch.full(SUCCESSION_WIDTHS[:1], SUCCESSION_SENSITIVITY, device=device)
+        self._scratch_bytes = int(GPU_SCRATCH * spare_bytes(device)) if device.type == "cuda" else None
 
     def _branches(self, patterns: Sequence[Pattern]) -> list[list[int]]:
         schema = self.timeline.graph.schema
@@ -160,8 +161,8 @@ class Evidence:
         places = (given.shape[1], found, limits.popular, limits.repeats, limits.ties, limits.scanned)
         succession, has_succession = (limits.seeds, limits.peers, limits.reach), limits.seeds > 0
         sizes = (limits.budget, limits.frontier, limits.transit, self.depth, self.paths, *places, *succession)
-        words = _C.evidence_scratch(sizes, limits.board)
-        workers = GPU_SCRATCH // (4 * words) if device.type == "cuda" else torch.get_num_threads()
+        words = _C.evidence_scratch(sizes, limits.board, self.timeline.graph.num_nodes)
+        workers = torch.get_num_threads() if self._scratch_bytes is None else self._scratch_bytes // (4 * words)
         scratch = empty((max(1, min(count, workers)), words), torch.int32, device)
         pools = Pools(
             candidates=given.new_empty((count, width)),

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dhgeep import _C
 from dhgeep._runtime.devices import CPU, launch
+from dhgeep._runtime.seeds import seed_tensor
 from dhgeep.errors import InputError, listed
 from dhgeep.graph.schema import MetaPath, MetaPathLike, is_cyclic
 from dhgeep.graph.temporal import TemporalGraph
@@ -69,7 +70,7 @@ class HistorySampler:
         sources: Tensor,  # [batch] int32
         before: Tensor,  # [batch] ticks
         keys: Tensor,  # [batch] int64: each selects a random stream
-        seed: int,
+        seed: Tensor,  # [] int64
         slots: Tensor | None = None,  # [batch, n, z] int32, filled with positions in the index
     ) -> Instances:
         shape = (len(sources), self.instances)
@@ -131,9 +132,8 @@ def sample_history(
     sampler = HistorySampler(graph, paths, walks=walks, instances=instances, edges=edges, device=numbers.device)
     slots = numbers.new_empty(shape, dtype=torch.int32)
     sources, keys = ((numbers + graph.rows[node_type].start).int(), torch.arange(shape[0], device=numbers.device))
-    found = sampler(
-        sources, bounds(graph, before, numbers, "before"), keys, check_range("seed", seed, 0, 2**64 - 1), slots
-    )
+    seeds = seed_tensor(check_range("seed", seed, 0, 2**64 - 1)).to(numbers.device)
+    found = sampler(sources, bounds(graph, before, numbers, "before"), keys, seeds[0], slots)
 
     index, mask = sampler.index, slots >= 0
     real = slots[mask]

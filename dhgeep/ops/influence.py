@@ -16,7 +16,7 @@ class _Influence(torch.autograd.Function):
     def forward(ctx: Any, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         block, _, _, _, sources, candidates, _, ages, _ = tensors
         inputs = (*(tensor.contiguous() for tensor in tensors), block.new_empty((*ages.shape, 2)))
-        base, excitation = block.new_empty(candidates.shape), block.new_empty(sources.shape)
+        base, excitation = block.new_empty(candidates.shape), block.new_zeros(sources.shape)
         _C.influence_forward(launch(block.device), inputs, base, excitation)
         ctx.save_for_backward(*inputs)
         return base, excitation
@@ -27,8 +27,6 @@ class _Influence(torch.autograd.Function):
         block, delta, omega, theta, sources, *_ = inputs = ctx.saved_tensors
         attention_grad = block.new_zeros((len(sources), len(omega) + len(theta)))
         grads = [empty(tensor.shape, torch.float32, block.device) for tensor in (block, delta)]
-        if block.is_cuda:  # the CPU writes every row, where the GPU adds to them
-            grads = [grad.zero_() for grad in grads]
         incoming = base_grad.contiguous(), excitation_grad.contiguous()
         _C.influence_backward(launch(block.device), inputs, *incoming, attention_grad, *grads)
         return (*grads, *attention_grad.sum(0).split([len(omega), len(theta)]), *[None] * 5)

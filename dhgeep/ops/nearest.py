@@ -4,25 +4,19 @@ import torch
 from torch import Tensor
 
 from dhgeep import _C
-from dhgeep._runtime.devices import launch
+from dhgeep._runtime.devices import batch_scale, launch
 
 SCORES_AT_ONCE = 1 << 22
 MARGIN = 8
 
 
 def top_columns(scores: Tensor, k: int, windows: tuple[Tensor, Tensor, Tensor] | None = None) -> Tensor:
-    """The columns of each row's k highest scores, highest first; -1 once only -inf is left.
+    """The columns of each row's k highest scores, highest first and ties in order; -1 once only -inf is left.
 
     With `windows` of after, until and times, a column counts only for the rows with `after < time <= until`.
     """
-    if scores.is_cuda:
-        if windows:
-            after, until, times = windows
-            scores = scores.where((after < times[:, None]) & (times[:, None] <= until), -torch.inf)
-        best = scores.topk(k)
-        return best.indices.int().masked_fill(best.values == -torch.inf, -1)
-    columns = torch.empty((len(scores), k), dtype=torch.int32)
-    _C.top_columns(launch(), scores, windows, columns)
+    columns = scores.new_empty((len(scores), k), dtype=torch.int32)
+    _C.top_columns(launch(scores.device), scores, windows, columns)
     return columns
 
 
@@ -56,7 +50,7 @@ class Nearest:
         """
         width = min(k + MARGIN, len(self.table))
         shortlists = []
-        at_once = max(32, SCORES_AT_ONCE // max(1, len(self.table)))
+        at_once = max(32, SCORES_AT_ONCE * batch_scale(queries.device) // max(1, len(self.table)))
         buffer = queries.new_empty((min(at_once, len(queries)), len(self.table)))
         for first in range(0, max(1, len(queries)), at_once):
             part = queries[first : first + at_once]

@@ -17,7 +17,7 @@ class NegativeSampler:
             _C.build_alias(launch(), weights[start:end], start, keep[start:end], alias[start:end])
         self.tables = (type_starts, keep.to(type_starts.device), alias.to(type_starts.device))
 
-    def __call__(self, sources: Tensor, targets: Tensor, keys: Tensor, negatives: int, seed: int) -> Tensor:
+    def __call__(self, sources: Tensor, targets: Tensor, keys: Tensor, negatives: int, seed: Tensor) -> Tensor:
         """[batch, 1 + negatives]: each target, then its negatives; -1 where no other node was found."""
         candidates = sources.new_empty((len(sources), 1 + negatives))
         _C.negatives(launch(sources.device), *self.tables, sources, targets, keys, seed, candidates)

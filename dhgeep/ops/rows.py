@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from dhgeep import _C
 from dhgeep._runtime.devices import launch
@@ -31,15 +32,13 @@ def localise(arrays: list[Tensor], nodes: int) -> Tensor:
 
 def localise_padded(arrays: list[Tensor], nodes: int, capacity: int) -> Tensor:
     """Pads the list to `capacity` with the number `nodes`. No shape depends on the data, so the host never waits."""
-    device = arrays[0].device
-    used = torch.zeros(1 + nodes, dtype=torch.int32, device=device)  # the first place takes the -1s
-    for array in arrays:
-        used.index_fill_(0, array.flatten().long() + 1, 1)
-    used[:1].zero_()
-    places = used.cumsum(0, dtype=torch.int32) - 1
-    for array in arrays:
-        array.copy_(places.index_select(0, array.flatten() + 1).view(array.shape))
-    return torch.searchsorted(places[1:], torch.arange(capacity, dtype=torch.int32, device=device))
+    ordered, order = torch.cat([array.flatten() for array in arrays]).sort()
+    places = (ordered.diff(prepend=ordered.new_full((1,), -1)) > 0).cumsum(0, dtype=torch.int32) - 1
+    renamed = torch.empty_like(places).scatter_(0, order, places)
+    for array, own in zip(arrays, renamed.split([array.numel() for array in arrays]), strict=True):
+        array.copy_(own.view(array.shape))
+    firsts = torch.searchsorted(places, torch.arange(capacity, dtype=torch.int32, device=places.device))
+    return pad(ordered, (0, 1), value=nodes)[firsts].long()
 
 
 def gather_rows(table: Tensor, rows: Tensor, block: Tensor) -> Tensor:
@@ -48,7 +47,12 @@ def gather_rows(table: Tensor, rows: Tensor, block: Tensor) -> Tensor:
     return block
 
 
-def adam_rows(table: Tensor, moments: Tensor, rows: Tensor, grads: Tensor, rate: float, step: int) -> None:
-    """Step number `step` of Adam on distinct `rows` of `table` [n, dim], with `moments` [n, 2, dim]."""
+def adam_pace(rate: float, step: int, weight_decay: float = 0) -> Tensor:
+    """What changes from one step to the next: the rate with its bias correction, and what decay leaves of a value."""
     corrected = rate * math.sqrt(1 - BETAS[1] ** step) / (1 - BETAS[0] ** step)
-    _C.adam_rows(launch(table.device), rows, grads.contiguous(), corrected, *BETAS, EPSILON, table, moments)
+    return torch.tensor([corrected, 1 - rate * weight_decay], dtype=torch.float32)
+
+
+def adam_rows(table: Tensor, moments: Tensor, rows: Tensor, grads: Tensor, pace: Tensor) -> None:
+    """A step of Adam on distinct `rows` of `table` [n, dim], with `moments` [n, 2, dim]."""
+    _C.adam_rows(launch(table.device), rows, grads.contiguous(), pace, *BETAS, EPSILON, table, moments)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 import torch
 
+from dhgeep._runtime.devices import batch_scale
 from dhgeep.activity.outlook import WAITS, LinkOutlook
 from dhgeep.distributed.group import Group
 from dhgeep.errors import InputError
@@ -47,6 +48,7 @@ class Predictor:
             self.graph = fitted.graph.between(-LIMIT, at, renumber=False)
         self.src_type, self.dst_type = target[0].start, target[-1].end
         self.width = self.graph.counts[self.dst_type]
+        self._at_once = SOURCES_AT_ONCE * batch_scale(forecasts.device)
 
     @cached_property
     def distance(self) -> DistanceScorer:
@@ -109,7 +111,7 @@ class Predictor:
         if top == 0:
             raise InputError(f"there is no {self.dst_type} to choose from")
         ranker, timing = self.scorer(scorer), self.timing(scorer, horizon)
-        at_once = max(1, min(SOURCES_AT_ONCE, ROWS_AT_ONCE // (top if allowed is None else len(allowed))))
+        at_once = max(1, min(self._at_once, ROWS_AT_ONCE // (top if allowed is None else len(allowed))))
 
         def batch(first: int) -> pd.DataFrame:
             own = numbers[first : first + at_once]
@@ -184,7 +186,7 @@ class Predictor:
         widths, timed = 1 << np.ceil(np.log2(counts)).astype(int), WAITS * (horizon is not None)
         columns = {name: np.empty(len(pairs), np.float32) for name in ("score", *timed)}
         for width in np.unique(widths):  # sources with about as many pairs share a batch
-            alike, at_once = np.flatnonzero(widths == width), max(1, min(SOURCES_AT_ONCE, ROWS_AT_ONCE // width))
+            alike, at_once = np.flatnonzero(widths == width), max(1, min(self._at_once, ROWS_AT_ONCE // width))
             for rows in np.split(alike, range(at_once, len(alike), at_once)):
                 real = np.arange(width) < counts[rows, None]
                 places = np.where(real, first[rows, None] + np.arange(width), 0)

@@ -43,9 +43,7 @@ class Attention(nn.Module):
         """[nodes, dim]: the part of their vectors that comes from attributes."""
         total = torch.zeros((len(nodes), self.dim), device=nodes.device)
         for content, layer in zip(context.contents, self.contents, strict=True):
-            places = (content.rows(nodes) >= 0).nonzero()[:, 0]
-            rows = content.table.index_select(0, content.rows(nodes[places]))
-            total = total.index_add(0, places, layer(tiled(rows))[: len(rows)])
+            total = total + layer(tiled(content.of(nodes)))[: len(nodes)]
         return total
 
     def forward(self, partners: Tensor, history: LatestEvents, own: Tensor, steps: Tensor, targets: Tensor) -> Tensor:

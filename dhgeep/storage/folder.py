@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import filelock
 
+from dhgeep._runtime.devices import is_out_of_gpu_memory
 from dhgeep._runtime.files import MANIFEST, check_reachable, flush, is_data_file, partial_name, replacing
 from dhgeep.embedding.checkpoint import RUN
 from dhgeep.errors import DhgeepError, InputError
@@ -154,7 +155,7 @@ def read(folder: Path, load: Callable[[dict[str, Any], dict[str, Path]], T]) -> 
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, OSError) as error:
             if Version.of(folder) != version:
                 continue
-            if isinstance(error, OSError):
+            if isinstance(error, OSError) or is_out_of_gpu_memory(error):
                 raise
             reason = f"its manifest lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
             raise InputError(f"the model in {folder} is damaged: {reason}") from error

@@ -1,6 +1,7 @@
 """A Fitted as files; docs/model-format.md describes them."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -103,13 +104,15 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
     return folder.write(path, manifest, files, overwrite, replaced)
 
 
-def load(path: Path, device: torch.device) -> tuple[Fitted, Version]:
-    return folder.read(path, partial(_load, device=device))
+def load(path: Path, device_for: Callable[[int], torch.device]) -> tuple[Fitted, Version]:
+    """`device_for` is told the number of events."""
+    return folder.read(path, partial(_load, device_for=device_for))
 
 
-def _load(fields: dict[str, Any], files: dict[str, Path], device: torch.device) -> Fitted:
+def _load(fields: dict[str, Any], files: dict[str, Path], device_for: Callable[[int], torch.device]) -> Fitted:
     manifest = Manifest.of(fields)
     graph = _load_graph(manifest, files)
+    device = device_for(graph.num_events)
     weights = safetensors.torch.load_file(files["weights"], str(device))
     saved, targets = manifest.forecaster, [graph.schema.path(target) for target in manifest.targets]
     forecaster = forecasters.restored(saved, weights, graph.schema, device) if saved else None

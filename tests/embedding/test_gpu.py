@@ -18,7 +18,7 @@ def first_batch(graph, device):
 
 def losses_and_grads(graph, device):
     trainer, sampler, examples = first_batch(graph, device)
-    batch = sampler.sample(examples, 0)
+    batch = sampler.sample(examples, sampler.seeds(0))
     leaves = [table.gather(batch.rows).requires_grad_() for table in (trainer.embeddings, trainer.raw_decay)]
     losses, real = trainer.loss(leaves[0], leaves[1][:, 0], batch), batch.rows < graph.num_nodes
     grads = torch.autograd.grad(losses.total, [*leaves, *trainer.loss.parameters()])
@@ -47,13 +47,9 @@ def test_walks_equal_the_cpus_bit_for_bit_on_any_stream(demo):
 
 
 @needs_gpu
-@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-def test_a_step_never_waits_for_the_host(demo):
-    trainer, sampler, examples = first_batch(demo, "cuda:0")
-    trainer.step(sampler.sample(examples, 0))
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        losses = trainer.step(sampler.sample(examples, 1))
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert losses.total.isfinite()
+def test_replayed_steps_train_as_the_cpus_do(demo):
+    def weights(device):
+        trainer, sampler, _ = first_batch(demo, device)
+        return [trainer.epoch(sampler, batch_size=len(sampler) // 20 + 1) for _ in range(2)], trainer.weights()
+
+    torch.testing.assert_close(weights("cuda:0"), weights("cpu"), rtol=1e-2, atol=2e-3, check_device=False)

@@ -85,7 +85,7 @@ def test_graph_dynamics_and_its_loss():
 def first_step(graph, **settings):
     trainer = Trainer(graph, graph.metapaths, TimeAxis.fit(graph.ticks()), Settings.of(**settings))
     sampler = trainer.sampler(graph.end)
-    batch = sampler.sample(sampler.order(0)[:500], 0)
+    batch = sampler.sample(sampler.order(0)[:500], sampler.seeds(0))
     block, raw_decay = (t.gather(batch.rows).requires_grad_() for t in (trainer.embeddings, trainer.raw_decay))
     return trainer.loss(block, raw_decay[:, 0], batch), [block, raw_decay, *trainer.loss.parameters()]
 

@@ -64,7 +64,7 @@ def calls():
         floats(2, 2, 2, 2),
     )
     sizes = (8, 2, 4, 3, 1, 1, 2, 1, 1, 2, 4, 2, 2, 2)
-    scratch = ints(1, _C.evidence_scratch(sizes, 2))
+    scratch = ints(1, _C.evidence_scratch(sizes, 2, GRAPH.num_nodes))
     tables = Evidence(TIMELINE, [[GRAPH.schema.path("r/^r/r")]], LIMITS)._tables
     pools = (
         ints(2, 3),
@@ -89,7 +89,7 @@ def calls():
             longs(2) + 5,
             longs(2),
             1.0,
-            0,
+            longs(),
             ints(2, 2, 3),
             floats(2, 2, 2),
             ints(2, 2),
@@ -97,12 +97,12 @@ def calls():
         ],
         "count": [INDEX, ints(2), longs(2, 2), ints(2, 2)],
         "build_alias": [floats(3), 0, floats(3), ints(3)],
-        "negatives": [types, floats(4), ints(4), ints(2), ints(2), longs(2), 0, ints(2, 3)],
+        "negatives": [types, floats(4), ints(4), ints(2), ints(2), longs(2), longs(), ints(2, 3)],
         "influence_forward": [history, floats(2, 3), floats(2)],
         "influence_backward": [history, floats(2, 3), floats(2), floats(2, 3), floats(4, 20), floats(4)],
         "initial_rows": [0, 1.0, 0, floats(2, 3)],
         "gather_rows": [longs(2), floats(4, 20), floats(2, 20)],
-        "adam_rows": [longs(1), floats(1, 20), 0.1, 0.9, 0.9, 1e-8, floats(4, 20), floats(4, 2, 20)],
+        "adam_rows": [longs(1), floats(1, 20), floats(2), 0.9, 0.9, 1e-8, floats(4, 20), floats(4, 2, 20)],
         "localise": [[ints(3)], 4, longs(4)],
         "affinities": [floats(2, 20), floats(4, 20), ints(2, 3), floats(2, 3)],
         "top_columns": [floats(2, 70), (longs(70), longs(70) + 5, longs(2) + 1), ints(2, 3)],

@@ -11,7 +11,7 @@ from dhgeep.ops import reference
 from dhgeep.ops.count import degrees, latest_events
 from dhgeep.ops.nearest import Nearest, top_columns
 from dhgeep.ops.negatives import NegativeSampler
-from dhgeep.ops.rows import initial_rows, localise
+from dhgeep.ops.rows import adam_pace, initial_rows, localise
 
 
 def past_times(graph, before):
@@ -47,7 +47,9 @@ def test_latest_events(graph, before, cap):
 def test_negatives_have_the_targets_type_and_follow_degree_to_the_three_quarters(device):
     sampler = NegativeSampler(torch.tensor([0, 2, 7], device=device), torch.tensor([5, 5, 1, 16, 81, 0, 1]))
     sources = torch.zeros(6000, dtype=torch.int32, device=device)
-    candidates = sampler(sources, sources + 6, torch.arange(6000, device=device), 6, seed=0).cpu()
+    candidates = sampler(
+        sources, sources + 6, torch.arange(6000, device=device), 6, torch.tensor(0, device=device)
+    ).cpu()
     assert (candidates[:, 0] == 6).all()
     counts = candidates[:, 1:].flatten().bincount(minlength=7)
     assert counts.nonzero().flatten().tolist() == [2, 3, 4]
@@ -57,7 +59,7 @@ def test_negatives_have_the_targets_type_and_follow_degree_to_the_three_quarters
 def test_where_no_negative_exists_none_is_made_up():
     one = torch.zeros(1, dtype=torch.int32)
     sampler = NegativeSampler(torch.tensor([0, 1, 2]), torch.tensor([1, 1]))
-    assert sampler(one, one + 1, one.long(), 2, seed=0).tolist() == [[1, -1, -1]]
+    assert sampler(one, one + 1, one.long(), 2, torch.tensor(0)).tolist() == [[1, -1, -1]]
 
 
 @given(ids=st.lists(st.integers(-1, 199), min_size=2))
@@ -76,27 +78,27 @@ def test_a_rows_first_values_do_not_depend_on_the_size_of_the_table(device):
 
 def test_adam_on_rows_is_sparse_adam(device):
     torch.manual_seed(0)
-    table = ParameterTable(torch.randn(30, 21, device=device))
+    table = ParameterTable(torch.randn(30, 150, device=device))
     twin = torch.nn.Parameter(table.values.clone())
     optimiser = torch.optim.SparseAdam([twin], lr=0.01)
     for step in range(1, 8):
-        rows, grads = torch.randperm(30, device=device)[:12], torch.randn(12, 21, device=device)
+        rows, grads = torch.randperm(30, device=device)[:12], torch.randn(12, 150, device=device)
         torch.testing.assert_close(table.gather(rows), twin[rows])
-        table.apply(rows, grads, 0.01, step)
+        table.apply(rows, grads, adam_pace(0.01, step).to(device))
         twin.grad = torch.sparse_coo_tensor(rows[None], grads, twin.shape, check_invariants=True)
         optimiser.step()
     torch.testing.assert_close(table.values, twin.detach())
 
 
-@given(st.integers(1, 300), st.integers(1, 20))
-def test_top_columns_is_a_stable_sort_without_the_barred(width, k):
+@given(width=st.integers(1, 300), k=st.integers(1, 20))
+def test_top_columns_is_a_stable_sort_without_the_barred(width, k, device):
     scores = (
         torch.randint(-1, 30, (4, width), generator=torch.Generator().manual_seed(width)).float().clamp(min=0).log()
-    )
+    ).to(device)
     ordered = scores.sort(descending=True, stable=True)
     expected = ordered.indices.where(ordered.values > -torch.inf, -1)[:, :k]
     assert top_columns(scores, min(k, width)).tolist() == expected.tolist()
-    after, times = torch.arange(width) % 5, torch.arange(len(scores))
+    after, times = torch.arange(width, device=device) % 5, torch.arange(len(scores), device=device)
     within = scores.where((after < times[:, None]) & (times[:, None] <= after + 2), -torch.inf)
     assert torch.equal(top_columns(scores, k, (after, after + 2, times)), top_columns(within, k))
 
