@@ -1,14 +1,16 @@
-# DGL has no wheel for later versions.
-SUPPORTED := import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))
-PYTHON ?= $(shell for p in python3 python3.12 python3.11 python3.10; do $$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
+PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py CMakeLists.txt $(shell find csrc -type f)
 
-.PHONY: demo test lint sanitize
+# pip finds no DGL for Python 3.13 or later, but the wheel for 3.12 runs there.
+DGL := --no-deps --python-version 3.12 --target $$(echo .venv/lib/python3*/site-packages) dgl==2.1.0
+
+.PHONY: demo test lint sanitize lanes
 
 .venv/installed: $(SOURCES)
-	test -x $(BIN)/python || $(or $(PYTHON),$(error dhgeep needs Python 3.10 to 3.12: install one, or name it with PYTHON=)) -m venv .venv
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -e ".[test,lint]"
+	test -d .venv/lib/python3*/site-packages/dgl || $(BIN)/pip install --quiet $(DGL)
 	touch $@
 
 demo: .venv/installed
@@ -31,3 +33,8 @@ sanitize: .venv/installed
 	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture=sys tests/ops -k "not forked"
+
+# A build that runs the GPU's warps on the host, lane by lane.
+lanes: .venv/installed
+	DHGEEP_LANES=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/lanes .
+	PYTHONPATH=build/lanes $(BIN)/pytest tests/ops

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import os
-import platform
 import shlex
 import shutil
 import subprocess
@@ -12,13 +11,6 @@ from pathlib import Path
 import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-
-if not (3, 10) <= sys.version_info < (3, 13):
-    raise SystemExit(
-        f"dhgeep needs Python 3.10, 3.11 or 3.12, the versions that DGL has wheels for, and this is "
-        f"{platform.python_version()}. Make an environment with one of those (python3.12 -m venv .venv, or "
-        "uv venv --seed --python 3.12), and run pip again there."
-    )
 
 
 class CMakeBuild(build_ext):

@@ -11,9 +11,11 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from dhgeep import _C
+from dhgeep._runtime.devices import batch_scale
+from dhgeep.ops import placement
 
 INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
-MAY_MIX = {"copy_", "to", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as", "assert_close"}
+MAY_MIX = {"copy_", "to", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as"}
 READS_BACK = {"item", "tolist", "nonzero", "unique", "bincount", "__bool__", "__int__", "__float__", "__index__"}
 
 
@@ -154,6 +156,9 @@ def simulated_gpu(count=1, free_bytes=1 << 32):
         "torch.cuda.mem_get_info": lambda device: (free_bytes, free_bytes),
     }
     with ExitStack() as stack:
+        for cached in (batch_scale, placement._verdict):
+            cached.cache_clear()
+            stack.callback(cached.cache_clear)
         for name, value in replaced.items():
             stack.enter_context(patch(name, value))
         yield stack.enter_context(mode)

@@ -1,16 +1,20 @@
-"""The one place that imports DGL."""
+"""The one place that imports DGL, on first use: pip cannot install it by itself from Python 3.13 on."""
 
 import importlib.metadata
 import importlib.util
 import os
 import platform
+import shlex
 import sys
+import sysconfig
 from pathlib import Path
 from types import ModuleType
 
 import torch
 
 from dhgeep.errors import DhgeepError
+
+dgl: ModuleType  # by __getattr__
 
 
 def _lacks_graphbolt() -> bool:
@@ -23,20 +27,35 @@ def _lacks_graphbolt() -> bool:
     return any(folder.glob("*graphbolt_pytorch_*")) and not any(folder.glob(built_for_this_torch))
 
 
-def _import_dgl() -> ModuleType:
-    os.environ.setdefault("DGLBACKEND", "pytorch")  # else DGL prints to stdout and writes to the home folder
+def dgl_version() -> str:
+    return next((package.version for package in importlib.metadata.distributions(name="dgl")), "none")
+
+
+def _install_command() -> str:
+    if sys.version_info < (3, 13):
+        return f"pip install --force-reinstall --no-deps dgl=={'2.1.0' if sys.version_info >= (3, 12) else '1.1.3'}"
+    # Its library is loaded through ctypes, so the wheel for 3.12 runs on later versions too.
+    folder = shlex.quote(sysconfig.get_path("platlib"))
+    return f"pip install --upgrade --no-deps --python-version 3.12 --target {folder} dgl==2.1.0"
+
+
+def import_dgl() -> ModuleType:
     try:
-        if "dgl" not in sys.modules and _lacks_graphbolt():
-            sys.modules["dgl.graphbolt"] = ModuleType("dgl.graphbolt")
         return importlib.import_module("dgl")
     except Exception as error:
-        found = next((package.version for package in importlib.metadata.distributions(name="dgl")), "none")
-        wanted = "2.1.0" if sys.version_info >= (3, 12) else "1.1.3"
         raise DhgeepError(
-            f"DGL does not import ({type(error).__name__}: {error}). Found dgl {found}, torch "
-            f"{torch.__version__} and Python {platform.python_version()}; "
-            f"try: pip install --force-reinstall --no-deps dgl=={wanted}"
+            f"DGL does not import ({type(error).__name__}: {error}). Found dgl {dgl_version()}, torch "
+            f"{torch.__version__} and Python {platform.python_version()}; try: {_install_command()}"
         ) from error
 
 
-dgl = _import_dgl()
+def __getattr__(name: str) -> ModuleType:
+    if name != "dgl":
+        raise AttributeError(name)
+    return import_dgl()
+
+
+# Now, so that the user's own `import dgl` works too.
+os.environ.setdefault("DGLBACKEND", "pytorch")  # else DGL prints to stdout and writes to the home folder
+if "dgl" not in sys.modules and _lacks_graphbolt():
+    sys.modules["dgl.graphbolt"] = ModuleType("dgl.graphbolt")

@@ -7,18 +7,23 @@ import numpy as np
 import torch
 
 from dhgeep import _C
-from dhgeep._runtime.backend import dgl
+from dhgeep._runtime.backend import dgl_version, import_dgl
 from dhgeep._runtime.devices import cuda_obstacle
+from dhgeep.errors import DhgeepError
 
 
 def versions() -> dict[str, str]:
-    libraries = {library.__name__: str(library.__version__) for library in (torch, dgl, np)}
+    libraries = {"torch": str(torch.__version__), "dgl": dgl_version(), "numpy": np.__version__}
     return {"dhgeep": version("dhgeep"), "python": platform.python_version()} | libraries
 
 
 def info() -> dict[str, str]:
-    obstacle = cuda_obstacle()
-    return versions() | {
+    found, obstacle = versions(), cuda_obstacle()
+    try:
+        import_dgl()
+    except DhgeepError as error:
+        found["dgl"] = str(error)
+    return found | {
         "threads": str(torch.get_num_threads()) if _C.THREADED else "1 (built without OpenMP)",
         "CUDA built": f"yes, with nvcc {_C.CUDA_VERSION}" if _C.CUDA_VERSION else "no",
         "GPU": f"none: {obstacle}" if obstacle else torch.cuda.get_device_name(),

@@ -28,7 +28,7 @@ def known_nodes(timeline: Timeline, node_type: str, before: np.ndarray, rng: np.
     """For each time, any one of the type's nodes that was known by then; or -1."""
     arrivals = timeline.arrivals[timeline.graph.rows[node_type]]
     known = timeline.first_times[arrivals].searchsorted(before)
-    return np.append(arrivals, -1)[np.where(known > 0, (known * rng.random(len(before))).astype(int), -1)]
+    return np.append(arrivals.astype(int), -1)[np.where(known > 0, (known * rng.random(len(before))).astype(int), -1)]
 
 
 def recent_events(times: np.ndarray, before: np.ndarray, rng: np.random.Generator) -> np.ndarray:

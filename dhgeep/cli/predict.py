@@ -99,12 +99,13 @@ def forecast(
     out: Annotated[Path | None, typer.Option(help="A .csv, .tsv or .parquet file for every node's figures.")] = None,
     json: Json = False,
     exact: Exact = False,
+    device: Device = "auto",
 ) -> None:
     """Forecast each node's activity and its chance of any, and the graph's growth."""
     from dhgeep.storage.results import check_output, write_results
 
     check_output(out, model)
-    outlook = dhgeep.DHGEEP.load(model, device="cpu").forecast(horizon, target, at=at)
+    outlook = dhgeep.DHGEEP.load(model, device=device).forecast(horizon, target, at=at)
     if out:
         write_results([outlook.nodes], out, exact=exact)
     if json:
@@ -125,12 +126,13 @@ def report(
     horizon: Annotated[
         str | None, typer.Option(help="For growth and calibration; by default 1/16 of the history.")
     ] = None,
+    device: Device = "auto",
 ) -> None:
     """Write one self-contained page about a model."""
     from dhgeep._runtime.files import check_writable
 
     check_writable(out, model)
-    dhgeep.write_report(dhgeep.DHGEEP.load(model, device="cpu"), out, horizon=horizon)
+    dhgeep.write_report(dhgeep.DHGEEP.load(model, device=device), out, horizon=horizon)
     say(f"wrote {out}")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dhgeep._runtime.backend import dgl
+from dhgeep._runtime.backend import import_dgl
 from dhgeep.errors import InputError, RowError
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events
@@ -23,7 +23,7 @@ log = logging.getLogger("dhgeep")
 
 
 def read_heterograph(graph: Any, time: str, values: Choice | None, features: Choice | None) -> Events:
-    if not isinstance(graph, dgl.DGLGraph):
+    if not isinstance(graph, import_dgl().DGLGraph):
         raise InputError(f"from_dgl takes a DGL graph, got {type(graph).__name__}")
     counts = {node_type: graph.num_nodes(node_type) for node_type in graph.ntypes}
     relations = [Relation(*edge_type) for edge_type in graph.canonical_etypes]

@@ -1,4 +1,4 @@
-"""TemporalGraph: typed, timestamped edges in a DGL heterograph, with the user's ids and clock."""
+"""TemporalGraph: typed, timestamped edges, also as a DGL heterograph, with the user's ids and clock."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from dhgeep._runtime.backend import dgl
+from dhgeep._runtime.backend import import_dgl
 from dhgeep._runtime.devices import CPU
 from dhgeep.errors import EmptyError, InputError, listed
 from dhgeep.graph.catalogue import described
@@ -53,8 +53,6 @@ class TemporalGraph:
         check_size(self.schema, self.counts, sum(len(e) for e in edges.values()))
 
         self.edges = {relation: _writable(edges[relation]) for relation in self.schema.relations}
-        ends = {tuple(r): (torch.from_numpy(own.src), torch.from_numpy(own.dst)) for r, own in self.edges.items()}
-        self._stored = dgl.heterograph(ends, self.counts, idtype=torch.int32)  # it shares the memory of `edges`
         self._indexes: dict[torch.device, TimeIndex] = {}
         self._lookups: dict[str, IdIndex] = {}
 
@@ -68,7 +66,8 @@ class TemporalGraph:
         """The heterograph, with int64 ids like all node numbers that users get. A relation has the edge feature
         `time`, unless it is static, and one for each of its values.
         """
-        graph = self._stored.long()
+        ends = {tuple(r): (torch.from_numpy(own.src), torch.from_numpy(own.dst)) for r, own in self.edges.items()}
+        graph = import_dgl().heterograph(ends, self.counts, idtype=torch.int32).long()
         for relation, edges in self.edges.items():
             graph.edges[relation].data.update({name: torch.tensor(own) for name, own in edges.values.items()})
             if edges.time is not None:

@@ -90,7 +90,7 @@ class IdIndex:
 def _first_alike(keys: pa.Array) -> np.ndarray:
     """For each key, the place at which it first comes."""
     codes = keys.dictionary_encode().indices.to_numpy()
-    is_first = codes > np.maximum.accumulate(np.append(-1, codes[:-1]))
+    is_first = codes > np.maximum.accumulate(np.append(np.int32(-1), codes[:-1]))
     return np.flatnonzero(is_first)[codes]
 
 

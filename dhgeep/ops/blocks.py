@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from dhgeep._runtime.backend import dgl
+from dhgeep._runtime.backend import import_dgl
 from dhgeep._runtime.seeds import derive_seed
 from dhgeep.graph.schema import Step
 from dhgeep.graph.temporal import TemporalGraph
@@ -31,7 +31,7 @@ def past_blocks(
     A node draws `fanout` edges of each type, and keeps the distinct ones. `dgl.NID` and `dgl.EID` are those of
     `graph.dgl`.
     """
-    tick = to_tick(graph.clock, before)
+    dgl, tick = import_dgl(), to_tick(graph.clock, before)
     for node_type in nodes:
         graph.schema.check_type(node_type)
     outputs = {kind: node_numbers(graph, kind, nodes.get(kind, [])).cpu() for kind in graph.counts}

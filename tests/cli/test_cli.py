@@ -156,11 +156,15 @@ def test_info(cli):
     assert re.search(r"torch: 2.*threads: \d.*CUDA built: (yes|no)", cli("info").out, re.S)
 
 
-def test_a_dgl_that_will_not_import_is_one_message_and_help_needs_neither_it_nor_torch(tmp_path):
+def test_a_dgl_that_will_not_import_is_one_message_and_only_its_own_graphs_need_it(tmp_path):
     (tmp_path / "dgl.py").write_text("raise FileNotFoundError('libgraphbolt')")
-    failed = python("-m", "dhgeep", "info", cwd=tmp_path)
-    assert failed.returncode == 1
-    assert re.fullmatch(r"error: DGL does not import .*Found dgl \d.*torch 2.*pip install.*\n", failed.stderr)
+    message = r"DGL does not import .*Found dgl \d.*torch 2.*pip install.*\n"
+    assert re.search(f"dgl: {message}", python("-m", "dhgeep", "info", cwd=tmp_path).stdout)
+    assert re.search(f"DhgeepError: {message}", python("-c", "from dhgeep import dgl", cwd=tmp_path).stderr)
+    assert python("-m", "dhgeep", "train", ROOT / "data/shop.toml", *QUICK, cwd=tmp_path).returncode == 0
+
+
+def test_help_needs_no_torch(tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError")
     assert "predict" in python("-m", "dhgeep", "--help", cwd=tmp_path).stdout
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from helpers import same_weights, shop
+from helpers import needs_gpu, same_weights, shop
 
 from dhgeep import DHGEEP
 
@@ -142,3 +142,47 @@ def test_the_others_wait_for_a_slow_leader_and_any_ranks_error_is_shown(start):
         timeout=150
     )
     assert re.search(r"error: absent.csv: no such file.*\(rank 1\)", err)
+
+
+ON_SIMULATED_GPUS = """
+import sys
+sys.path.insert(0, {tests!r})
+from simulated_gpu import simulated_gpu
+import dhgeep
+
+with dhgeep.launched("cpu") as group, simulated_gpu(count=2) as mode:
+    model = dhgeep.DHGEEP(dim=8, epochs=2, batch_size=500, device=f"cuda:{{group.rank}}")
+    model.fit(dhgeep.TemporalGraph.from_events("events.csv"), group=group, forecaster=False)
+    assert mode.calls[group.rank] and not mode.calls[1 - group.rank] and model.is_fitted == group.leads
+"""
+THROUGH_NCCL = """
+import torch, dhgeep
+from dhgeep.distributed.exchange import AllToAllExchange
+from dhgeep.embedding import trainer
+
+graph = dhgeep.TemporalGraph.from_events("events.csv")
+with dhgeep.launched("cuda") as group:
+    def embeddings():
+        model = dhgeep.DHGEEP(dim=8, epochs=2, validation=0, device=group.device)
+        return model.fit(graph, group=group, forecaster=False, intensity=dhgeep.HawkesIntensity(1, 3)).embeddings()
+
+    expected, trainer.exchange_for = embeddings(), AllToAllExchange
+    torch.testing.assert_close(embeddings(), expected, rtol=1e-2, atol=1e-3)
+    torch.distributed.all_reduce(total := torch.ones(1, device=group.device))
+    assert total == 1 and "nccl" in torch.distributed.get_backend()
+"""
+
+
+@needs_ranks
+@pytest.mark.parametrize(
+    ("program", "ranks"),
+    [
+        pytest.param(ON_SIMULATED_GPUS.format(tests=str(Path(__file__).parents[1])), 2, id="simulated"),
+        pytest.param(THROUGH_NCCL, 1, id="cuda", marks=needs_gpu),
+    ],
+)
+def test_ranks_exchange_rows_on_their_own_gpus(start, program, ranks):
+    Path("program.py").write_text(program)
+    process = start(launcher=[*TORCHRUN, f"--nproc-per-node={ranks}"], program=["program.py"])
+    _, errors = process.communicate(timeout=150)
+    assert process.returncode == 0, errors

@@ -1,6 +1,5 @@
 """The GPU's step against the CPU's. Its fixed-capacity batches are also run on the CPU."""
 
-import pytest
 import torch
 from helpers import needs_gpu
 

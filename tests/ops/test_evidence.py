@@ -49,6 +49,23 @@ def named(node):
     return "ab"[node // 5], node % 5
 
 
+def test_lists_longer_than_a_warp_match_the_exact_sums(device):
+    graph = TemporalGraph.from_dgl(heterograph({("a", "r", "b"): np.random.default_rng(0).integers(70, size=(3, 500))}))
+    wide = {"pool": 70, "frontier": 70, "deep_frontier": 70, "seeds": 32, "peers": 128, "reach": 32}
+    pools = gather(graph, ["r", "r/^r/r"], [3], 60, device=device, **wide)
+    exact = reference.ExactEvidence(graph, 60, HALF_LIVES)
+    mass, successors = (
+        exact.mass(("a", 3), pattern(graph, "r/^r/r")),
+        exact.succession(("a", 3), *pattern(graph, "r"), 32),
+    )
+    pool = [("b", node - 70) for node in pools.candidates[0].tolist() if node >= 0]
+    assert len(set(pool)) == len(pool) and set(pool) >= set(mass) and len(mass) > 40
+    for place, candidate in enumerate(pool):
+        np.testing.assert_allclose(pools.mass[0, place, 1, :2], mass.get(candidate, np.zeros(8))[:2], rtol=2e-4)
+        expected = np.log1p(SUCCESSION_SENSITIVITY * successors.get(candidate, np.zeros(16))).flatten()
+        np.testing.assert_allclose(pools.more_pairs[0, place], expected, rtol=2e-4, atol=1e-5)
+
+
 @given(graph=graphs(), times=TIMES, target=st.sampled_from(["r", "s", "s/r"]))
 def test_each_query_matches_the_exact_sums_at_its_own_time(graph, times, target, device):
     ends = {"r": ["r/^r/r", "s/r/static", "^s/*/r"], "s": ["^s", "r/^r"]}[target[-1]]
@@ -166,8 +183,8 @@ def test_mass_worked_by_hand():
     assert mass[0, 0, 0].tolist() == pytest.approx([*(recent + old), *((recent + old) / (2 * recent + old))], rel=1e-5)
 
 
-def test_chances_outlast_any_silence_unless_they_are_smoothed():
-    mass = gather(graph_of(r="a0-b0@1 a0-b1@1"), ["r"], [0], 10**15, [[1]]).mass
+def test_chances_outlast_any_silence_unless_they_are_smoothed(device):
+    mass = gather(graph_of(r="a0-b0@1 a0-b1@1"), ["r"], [0], 10**15, [[1]], device).mass
     assert mass[0, 0, 0].tolist() == pytest.approx([1, 0, 0, 0, 0.5, 0.5, 0.5, 0.5])
     pools, left = (
         gather(graph_of(r="a0-b0@1 a0-b1@1"), ["r"], [0], 3, [[1]], smoothing=1),
@@ -216,11 +233,13 @@ def test_a_hub_costs_no_more_than_the_budget_and_its_latest_ties_are_kept():
     assert reached.min() >= 39_000 and reached.max() < 40_000
 
 
-def test_threads_change_nothing(demo, threads):
+def test_threads_and_repeats_change_nothing(demo, threads, device):
     results = []
     for count in (1, 4):
         threads(count)
-        pools = gather(demo, ["writes/^writes", "*/*/*"], range(200), list(range(1925, 2125)), pool=30, popular=5)
+        pools = gather(
+            demo, ["writes/^writes", "*/*/*"], range(200), list(range(1925, 2125)), None, device, pool=30, popular=5
+        )
         results.append(figures(pools))
     assert all(map(torch.equal, *results))
 

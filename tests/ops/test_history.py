@@ -8,13 +8,17 @@ from scipy.stats import chisquare
 from dhgeep import InputError, sample_history
 from dhgeep.ops import reference
 
+# Walks along each of three meta-paths, and instances: also more than a warp has lanes, and than the small kernel holds.
+SIZES = st.tuples(st.just(3), st.integers(1, 10)) | st.sampled_from([(15, 40), (25, 70)])
 
-@given(graph=graphs(), before=st.integers(-3, 8), instances=st.integers(1, 10), edges=st.integers(1, 5))
-def test_matches_the_reference(graph, before, instances, edges, device):
+
+@given(graph=graphs(), before=st.integers(-3, 8), sizes=SIZES, edges=st.integers(1, 5))
+def test_matches_the_reference(graph, before, sizes, edges, device):
+    walks, instances = sizes
     names, nodes = ["r/^r", "s", "r/static"], torch.arange(5, device=device).repeat(8)
-    found = sample_history(graph, nodes, names, before=before, instances=instances, edges=edges, walks=3, seed=7)
+    found = sample_history(graph, nodes, names, before=before, instances=instances, edges=edges, walks=walks, seed=7)
     cyclic, loop, open_ended = graph.schema.paths(names)
-    routes = [(cyclic * edges)[:edges], loop * edges, open_ended[:edges]] * 3
+    routes = [(cyclic * edges)[:edges], loop * edges, open_ended[:edges]] * walks
     for query, node in enumerate(nodes.tolist()):
         expected = reference.history(graph, routes, node, reference.Random.keyed(7, query), before, instances)
         assert found.mask[query].sum() == sum(len(taken) for _, taken in expected)
