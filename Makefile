@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py CMakeLists.txt $(shell find csrc -type f)
 
-# pip finds no DGL for Python 3.13 or later, but the wheel for 3.12 runs there.
-DGL := --no-deps --python-version 3.12 --target $$(echo .venv/lib/python3*/site-packages) dgl==2.1.0
+# pip finds no DGL for Python 3.13 or later, but the wheel for 3.11 runs there.
+DGL := --no-deps --python-version 3.11 --target $$(echo .venv/lib/python3*/site-packages) dgl==1.1.3
 
 .PHONY: demo test lint sanitize lanes
 

@@ -34,9 +34,9 @@ def dgl_version() -> str:
 def _install_command() -> str:
     if sys.version_info < (3, 13):
         return f"pip install --force-reinstall --no-deps dgl=={'2.1.0' if sys.version_info >= (3, 12) else '1.1.3'}"
-    # Its library is loaded through ctypes, so the wheel for 3.12 runs on later versions too.
+    # Its library loads through ctypes, so the wheel for 3.11 runs on later versions. 2.1 needs a torch of its own time.
     folder = shlex.quote(sysconfig.get_path("platlib"))
-    return f"pip install --upgrade --no-deps --python-version 3.12 --target {folder} dgl==2.1.0"
+    return f"pip install --upgrade --no-deps --python-version 3.11 --target {folder} dgl==1.1.3"
 
 
 def import_dgl() -> ModuleType:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,12 +75,17 @@ class TimeIndex:
             entry += len(own)
         return cls(torch.from_numpy(type_starts), torch.tensor(arcs), row_starts, entries)
 
-    @cached_property
+    @property
     def native(self) -> _C.Index:
-        return _C.Index(self.arcs, self.row_starts, self.entries, self.arcs.tolist())
+        """It points into the tensors, which move when they are sent to another process."""
+        addresses = [own.data_ptr() for own in (self.arcs, self.row_starts, self.entries)]
+        if (held := vars(self).get("_native")) is None or held[0] != addresses:
+            held = addresses, _C.Index(self.arcs, self.row_starts, self.entries, self.arcs.tolist())
+            vars(self)["_native"] = held
+        return held[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "native"}
+        return {name: value for name, value in vars(self).items() if name != "_native"}
 
     def to(self, device: torch.device) -> "TimeIndex":
         return TimeIndex(*(t.to(device) for t in (self.type_starts, self.arcs, self.row_starts, self.entries)))

@@ -161,6 +161,7 @@ class Timeline(NodeEvents):
         starts = [(graph.rows[step.start].start, graph.rows[step.end].start) for step in steps]
         super().__init__([step.along(graph.edges) for step in steps], starts, salts, salts, half_lives)
         self.graph = graph
+        self._boards: dict[tuple[Step, int], Boards] = {}
         self._arrival_tables: dict[torch.device, tuple[Tensor, Tensor]] = {}
 
     @cached_property
@@ -207,6 +208,11 @@ class Timeline(NodeEvents):
 
     def boards(self, step: Step, width: int) -> Boards:
         """Each stands at the end of a time, and depends on no later event."""
+        if (step, width) not in self._boards:
+            self._boards[step, width] = self._new_boards(step, width)
+        return self._boards[step, width]
+
+    def _new_boards(self, step: Step, width: int) -> Boards:
         edges = step.along(self.graph.edges)
         times = np.full(len(edges), STATIC) if edges.time is None else edges.time
         order = times.argsort(kind="stable")

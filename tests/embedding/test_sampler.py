@@ -34,7 +34,7 @@ def test_growth_is_nodes_seen_and_the_next_steps_edges():
 
 def test_node_dynamics_trains_evenly_on_steps_with_and_without_events():
     sampler = sampler_of(graph_of(r="a0-b0@1 a0-b0@2 a0-b0@2 a0-b0@4"))
-    activity = sampler._activity(torch.arange(6000), 0)
+    activity = sampler._activity(torch.arange(24_000), torch.tensor(0))
     states, counts = torch.column_stack([activity.past, activity.events]).unique(dim=0, return_counts=True)
     assert states.tolist() == [[0, 2, 3, 3, 3, 1], [1, 1, 1, 1, 1, 2], [2, 3, 3, 3, 3, 0]]
     assert (counts - 2000).abs().max() < 150

@@ -58,6 +58,13 @@ def test_a_graph_can_be_sent_to_a_spawned_worker(demo):
     assert torch.equal(random_walk(pickle.loads(pickle.dumps(demo)), range(50), "APA"), walks)
 
 
+def test_the_index_follows_its_tensors_into_shared_memory():
+    graph = graph_of(r="a0-b0@1")
+    assert random_walk(graph, [0], "r").tolist() == [[0, 0]]
+    graph.index().entries.share_memory_()[:, 0] = 9
+    assert random_walk(graph, [0], "r", before=5).tolist() == [[0, -1]]
+
+
 def test_a_graph_past_the_limits_is_refused_before_anything_is_allocated():
     huge = heterograph({BUYS: ([0], [0], [1])}, {"user": 2**40, "item": 1})
     with pytest.raises(InputError, match="nodes; the limit is 2,147,483,647"):
