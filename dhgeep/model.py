@@ -16,7 +16,7 @@ from dhgeep.distributed.group import ALONE, Group
 from dhgeep.embedding.schedule import Observer, Validation
 from dhgeep.errors import DhgeepError, DivergenceError, InputError
 from dhgeep.graph.merge import followed_by
-from dhgeep.graph.schema import MetaPath, MetaPathLike
+from dhgeep.graph.schema import MetaPathLike
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Time
 from dhgeep.io.cells import Ids, ids_as_text
@@ -25,11 +25,13 @@ from dhgeep.links.explain import explain
 from dhgeep.links.later import LaterEvents
 from dhgeep.links.replay import Replay
 from dhgeep.nn.hawkes import HawkesIntensity
-from dhgeep.ops.arguments import check_range
+from dhgeep.ops.arguments import check_range, check_rows
 from dhgeep.ops.placement import FEWEST_ASKED, FEWEST_TRAINED, choose_device
-from dhgeep.pipeline.arrivals import Later, NodeTables, read_arrivals, read_history
+from dhgeep.pipeline.arrivals import Later, NodeTables, read_arrivals, read_events_only, read_history
 from dhgeep.pipeline.fitted import Fitted
 from dhgeep.pipeline.fitting import Fit
+from dhgeep.pipeline.forgetting import without_events, without_nodes
+from dhgeep.pipeline.lists import ListOptions, RankedLists
 from dhgeep.pipeline.prediction import Predictor, Predictors
 from dhgeep.pipeline.sessions import SessionPredictor
 from dhgeep.pipeline.updating import updated
@@ -38,8 +40,6 @@ from dhgeep.settings import Settings
 from dhgeep.storage import saved
 from dhgeep.storage.export import export
 
-MOST_ROWS = 200_000_000
-
 
 class DHGEEP:
     """`DHGEEP("paper", epochs=10)` is a preset with some of its `Settings` changed."""
@@ -47,41 +47,45 @@ class DHGEEP:
     def __init__(self, preset: str = "default", *, device: str | torch.device = "auto", **settings: Any) -> None:
         self.settings = Settings.of(preset, **settings)
         self._device = device if device == "auto" else choose_device(device)
-        self._fitted: Fitted | None = None
-        self._predictors: Predictors | None = None
+        self._state: Predictors | None = None  # replaced whole, so a query sees all of a change or none
         self._intensity: HawkesIntensity | None = None
         self._updating = threading.Lock()
         self._stored: saved.Version | None = None  # what it was loaded from, or last saved as
         self._is_updated = False  # since then
+        self._has_forgotten = False
 
     def __getstate__(self) -> dict[str, Any]:
         """Without caches, and like a saved model without the user's own functions."""
-        return vars(self) | {"_predictors": None, "_intensity": None, "_updating": None}
+        return vars(self) | {"_state": self._state and self.fitted, "_intensity": None, "_updating": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _updating=threading.Lock())
+        vars(self).update(state, _state=state["_state"] and Predictors(state["_state"]), _updating=threading.Lock())
 
     @property
     def device(self) -> torch.device:
         """Where it computes. With `auto`, that is settled by the graph that it is fitted to or loaded with."""
-        return self._fitted.embeddings.device if self._fitted else choose_device(self._device)
+        return self.fitted.embeddings.device if self.is_fitted else choose_device(self._device)
 
     @property
     def is_fitted(self) -> bool:
-        return self._fitted is not None
+        return self._state is not None
+
+    @property
+    def _now(self) -> Predictors:
+        if (state := self._state) is None:
+            raise DhgeepError("the model is not trained yet: call fit or load")
+        return state
 
     @property
     def fitted(self) -> Fitted:
-        if self._fitted is None:
-            raise DhgeepError("the model is not trained yet: call fit or load")
-        return self._fitted
+        return self._now.fitted
 
     @property
     def graph(self) -> TemporalGraph:
         return self.fitted.graph
 
     def _adopt(self, fitted: Fitted | None) -> DHGEEP:
-        self._fitted, self._predictors = fitted, None
+        self._state = Predictors(fitted) if fitted else None
         return self
 
     def fit(
@@ -138,11 +142,11 @@ class DHGEEP:
         try:
             fit.run(progress, None if checkpoints is None else pathlib.Path(checkpoints), resume, checkpoint_every)
         except DivergenceError:
-            if self._fitted is None:
+            if not self.is_fitted:
                 self._start_from(fit.result(fit.schedule.best_weights), intensity)
             raise
         except KeyboardInterrupt:
-            if self._fitted is None and group.size == 1:  # other ranks may have stopped elsewhere
+            if not self.is_fitted and group.size == 1:  # other ranks may have stopped elsewhere
                 self._start_from(fit.result(fit.schedule.best_weights or fit.schedule.trainer.weights()), intensity)
             raise
         return self._start_from(fit.result(fit.schedule.best_weights), intensity)
@@ -172,8 +176,37 @@ class DHGEEP:
             arrivals = read_arrivals(self.graph, events, nodes, overlap, columns)
             fitted = updated(self.fitted, arrivals, overlap, intensity or self._intensity)
             self._intensity = intensity or self._intensity
-            self._is_updated |= fitted is not self._fitted
-            return self if fitted is self._fitted else self._adopt(fitted)
+            return self._changed_to(fitted)
+
+    def forget(
+        self,
+        node_type: str | None = None,
+        ids: Ids | None = None,
+        *,
+        events: Later | None = None,
+        unknown: str = "error",
+        **columns: Any,
+    ) -> DHGEEP:
+        """Removes nodes with their events, vectors, names and attributes; or takes back a table of `events`, which is
+        read as by `update`. A failure changes nothing.
+
+        Other nodes that are left with no events and no attributes go too. With `unknown="skip"`, an id that the model
+        lacks is no error. `save` then removes what the folder held of them, checkpoints too.
+        """
+        with self._updating:
+            if events is not None and node_type is None and ids is None:
+                fitted = without_events(self.fitted, read_events_only(self.graph, events, columns))
+            elif events is None and node_type is not None and ids is not None and not columns:
+                fitted = without_nodes(self.fitted, node_type, ids, unknown)
+            else:
+                raise InputError("forget takes either a node type with ids, or events with their column options")
+            self._has_forgotten = True
+            return self._changed_to(fitted)
+
+    def _changed_to(self, fitted: Fitted) -> DHGEEP:
+        if fitted is not self.fitted:
+            self._state, self._is_updated = self._now.followed_by(fitted), True
+        return self
 
     def replay(
         self,
@@ -189,15 +222,14 @@ class DHGEEP:
 
         The events are read as by `update`. The result has `metrics`, `events` and `lists(top)`.
         """
-        forecasts = self._caches().forecasts
-        fitted = forecasts.fitted
+        fitted = (state := self._now).fitted
         if target is not None or not fitted.targets:
-            targets = [self._path(target)]
+            targets = [state.path(target)]
         else:
             targets = [own for own in fitted.targets if fitted.serves(own)] or fitted.targets
         asked = None if fitted.all_targets and target is None else targets
         later = LaterEvents.of(*read_arrivals(fitted.graph, events, None, overlap, columns), asked, overlap)
-        return Replay(later, forecasts.ranker(later, targets, "next"), new_only, progress)
+        return Replay(later, state.forecasts.ranker(later, targets, "next"), new_only, progress)
 
     @overload
     def embeddings(self) -> dict[str, Tensor]: ...
@@ -208,23 +240,14 @@ class DHGEEP:
 
         They are on the device of the DGL graph that the model was fitted to, and else on the CPU.
         """
+        fitted = self.fitted
         if node_type is None:
-            return {node_type: self.embeddings(node_type) for node_type in self.graph.counts}
-        self.graph.schema.check_type(node_type)
-        table = self.fitted.embeddings[self.graph.rows[node_type]]
-        return (table if ids is None else table[self.graph.numbers(node_type, ids)]).to(self.graph.home, copy=True)
+            return {node_type: fitted.embeddings_of(node_type) for node_type in fitted.graph.counts}
+        return fitted.embeddings_of(node_type, ids)
 
-    def _path(self, target: MetaPathLike | None) -> MetaPath:
-        return self.graph.only_target(self.fitted.targets) if target is None else self.graph.schema.path(target)
-
-    def _caches(self) -> Predictors:
-        predictors = self._predictors
-        if predictors is None or predictors.fitted is not self._fitted:
-            predictors = self._predictors = Predictors(self.fitted)
-        return predictors
-
-    def _predictor(self, target: MetaPathLike | None, at: Time | None = None, next: bool = False) -> Predictor:
-        return self._caches().get(self._path(target), "next" if next else "period", at)
+    def similar(self, node_type: str, ids: Ids | None = None, *, top: int = 10) -> pd.DataFrame:
+        """Each node's most alike of its type, as id, rank, similar and score: the cosine of their embeddings."""
+        return self._now.neighbourhood(node_type).of(ids, top)
 
     def _predictor_for(
         self,
@@ -240,63 +263,60 @@ class DHGEEP:
         if history is None:
             if columns:
                 raise InputError("column options describe a history, and none was given")
-            return self._predictor(target, at, next)
+            return self._now.get(target, at, next)
         if scorer != "forecaster" or horizon is not None:
             raise InputError(
                 "with a history, the forecaster ranks the next event: it takes no other scorer, and no horizon"
             )
-        usual = self._predictor(target, at, next=True)
+        usual = self._now.get(target, at, next=True)
         return SessionPredictor(usual, read_history(usual.fitted.graph, history, columns or {}), sources)
 
     def scorer(self, target: MetaPathLike, name: str = "forecaster") -> Scorer:
         """Scores by node numbers, for evaluation."""
-        return self._predictor(target).scorer(name)
+        return self._now.get(target).scorer(name)
 
     def predict(self, target: MetaPathLike | None = None, sources: Ids | None = None, **options: Any) -> pd.DataFrame:
-        """Each source's likeliest partners, as src, rank, dst_type, dst and score, and for each of the target's
-        values the one that is expected. See `predict_batches`.
-        """
-        path, ids = self._path(target), None if sources is None else ids_as_text(sources)
-        choices = self.graph.counts[path[-1].end]
-        if options.get("candidates") is not None:
-            options["candidates"] = ids_as_text(options["candidates"])
-            choices = min(choices, len(options["candidates"]))
-        ranked = self.predict_batches(path, ids, **options)
-        everyone = self.graph.counts[path[0].start] if options.get("history") is None else 0
-        asked = everyone if ids is None else len(ids)
-        if (rows := asked * min(options.get("top", 10), choices)) > MOST_ROWS:
-            raise InputError(f"that is {rows:,} rows, and the limit in memory is {MOST_ROWS:,}: use predict_batches")
-        batches = list(ranked)
-        return batches[0] if len(batches) == 1 else pd.concat(batches, ignore_index=True)
+        """Each source's `top` likeliest partners, as src, rank, dst_type, dst and score, with any names and expected
+        values. By default every node of the target's first type is a source.
 
-    def predict_batches(
-        self,
-        target: MetaPathLike | None = None,
-        sources: Ids | None = None,
-        *,
-        top: int = 10,
-        new_only: bool = False,
-        scorer: str = "forecaster",
-        at: Time | None = None,
-        next: bool = False,
-        history: Later | None = None,
-        history_columns: Mapping[str, Any] | None = None,
-        candidates: Ids | None = None,
-        horizon: float | str | None = None,
-        unknown: str = "error",
-        group: Group = ALONE,
-    ) -> Iterator[pd.DataFrame]:
-        """As `predict`, in bounded memory. By default every node of the target's first type is a source.
+        `new_only` leaves out a source's past partners, `exclude` what it has reached along other paths, and `barred`
+        the pairs of a table with the columns src and dst. `candidates` are the only ids to rank, and
+        `max_per_candidate` is the most lists that one may be in.
 
-        With `next`, it ranks the partners of the source's next event instead of those of a period ahead.
-        `horizon` adds the columns probability and median_wait. With `unknown="popular"`, a source that the model
-        has not seen gets the popular choices, and the column basis says so.
+        With `next`, it ranks the partners of the source's next event instead of those of a period ahead, and with `at`
+        from a later time. `scorer="distance"` ranks as the paper does. `horizon` adds the columns probability and
+        median_wait. With `unknown="popular"`, a source that the model has not seen gets the popular choices, and the
+        column basis says so.
 
         `history` has a few events of visitors, known or not, who are then the sources. Their next events are ranked,
         and the model is left as it was. It is read as by `update`, and `history_columns` say what is different.
         """
-        predictor = self._predictor_for(target, sources, at, next, history, history_columns, scorer, horizon)
-        return predictor.rank(sources, top, new_only, scorer, candidates, horizon, unknown, group)
+        group = options.pop("group", ALONE)
+        lists = self._lists(target, sources, **options)
+        check_rows(lists.rows, "use predict_batches")
+        batches = list(lists.batches(group))
+        return batches[0] if len(batches) == 1 else pd.concat(batches, ignore_index=True)
+
+    def predict_batches(
+        self, target: MetaPathLike | None = None, sources: Ids | None = None, *, group: Group = ALONE, **options: Any
+    ) -> Iterator[pd.DataFrame]:
+        """As `predict`, in bounded memory. All batches come from the model as it was at the call."""
+        return self._lists(target, sources, **options).batches(group)
+
+    def _lists(
+        self,
+        target: MetaPathLike | None,
+        sources: Ids | None,
+        *,
+        at: Time | None = None,
+        next: bool = False,
+        history: Later | None = None,
+        history_columns: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> RankedLists:
+        asked, ids = ListOptions(**options), None if sources is None else ids_as_text(sources)
+        predictor = self._predictor_for(target, ids, at, next, history, history_columns, asked.scorer, asked.horizon)
+        return RankedLists(predictor, ids, asked)
 
     def score(
         self,
@@ -309,11 +329,15 @@ class DHGEEP:
         history: Later | None = None,
         history_columns: Mapping[str, Any] | None = None,
         horizon: float | str | None = None,
+        unknown: str = "error",
     ) -> pd.DataFrame:
-        """The score of each row of a table with the columns src and dst, in its order."""
+        """The score of each row of a table with the columns src and dst, in its order.
+
+        With `unknown="popular"`, a new source gets the candidate's share of recent links, and a new candidate no score.
+        """
         ids = read_text_columns(pairs, ["src", "dst"])
         predictor = self._predictor_for(target, ids.src, at, next, history, history_columns, scorer, horizon)
-        return predictor.score(ids.src, ids.dst, scorer, horizon)
+        return predictor.score(ids.src, ids.dst, scorer, horizon, unknown)
 
     def explain(
         self,
@@ -325,10 +349,13 @@ class DHGEEP:
         at: Time | None = None,
         next: bool = False,
     ) -> pd.DataFrame:
-        """The past paths from `src` to `dst` that the forecaster's score rests on, with its `fall` without each."""
-        predictor = self._predictor(target, at, next)
-        (source,) = self.graph.numbers(predictor.src_type, src)
-        (candidate,) = self.graph.numbers(predictor.dst_type, dst)
+        """The past paths from `src` to `dst` that the forecaster's score rests on, with the `support` of each.
+
+        `attrs["summary"]` says why in a sentence or two.
+        """
+        predictor = self._now.get(target, at, next)
+        (source,) = predictor.graph.numbers(predictor.src_type, src)
+        (candidate,) = predictor.graph.numbers(predictor.dst_type, dst)
         return explain(predictor.forecaster, predictor.graph, source, candidate, check_range("top", top, 1, 10_000))
 
     def forecast(
@@ -338,14 +365,15 @@ class DHGEEP:
 
         With a `target`, such as `buys` or `^buys`, just that relation counts, for the nodes that it starts from.
         """
-        predictors = self._caches()
+        predictors = self._now
         graph = predictors.fitted.graph
         step = None if target is None else counted_step(graph, graph.schema.path(target))
         return predictors.forecasts.activity(graph.clock.duration(horizon), step, predictors.tick(at))
 
     def export(self, file: File) -> None:
         """Writes the embeddings as .parquet, as word2vec text (.txt, .vec) or for NumPy (.npz, .npy)."""
-        export(saved.node_table(self.graph), self.fitted.embeddings.cpu().numpy(), pathlib.Path(file))
+        fitted = self.fitted
+        export(saved.node_table(fitted.graph), fitted.embeddings.cpu().numpy(), pathlib.Path(file))
 
     def save(self, folder: File, *, overwrite: bool = False) -> None:
         """Replaces a model only with `overwrite`, and anything else never.
@@ -354,7 +382,8 @@ class DHGEEP:
         """
         with self._updating:
             replaced = self._stored if self._is_updated else None
-            self._stored, self._is_updated = saved.save(self.fitted, pathlib.Path(folder), overwrite, replaced), False
+            self._stored = saved.save(self.fitted, pathlib.Path(folder), overwrite, replaced, self._has_forgotten)
+            self._is_updated = False
 
     @classmethod
     def load(cls, folder: File, *, device: str | torch.device = "auto") -> DHGEEP:

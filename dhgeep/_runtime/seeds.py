@@ -1,10 +1,13 @@
 """Independent, repeatable random streams."""
 
 import hashlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+_seeding = threading.RLock()  # all threads share the generator
 
 
 def derive_seed(seed: int, *purpose: object) -> int:
@@ -21,6 +24,6 @@ def seed_tensor(*seeds: int) -> torch.Tensor:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """For a module's first weights. The user's own random stream is left where it was."""
-    with torch.random.fork_rng(devices=[]):
+    with _seeding, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield

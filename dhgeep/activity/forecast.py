@@ -1,6 +1,8 @@
 """How much will happen within a horizon: to each node, and in each relation."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,15 @@ from dhgeep.activity.counts import Present, RunningCount
 from dhgeep.activity.growth import Series
 from dhgeep.activity.outlook import Figures, Outlook
 from dhgeep.errors import InputError
+from dhgeep.graph.edges import Edges
 from dhgeep.graph.observed import silences_of
 from dhgeep.graph.schema import MetaPath, Step
 from dhgeep.graph.temporal import TemporalGraph
-from dhgeep.io.clock import LIMIT
+from dhgeep.graph.wording import moment
+from dhgeep.io.clock import LIMIT, Clock
+
+NODE_COLUMNS = ("node_type", "id", "name", "expected", "probability", "median_wait")
+FEWEST_PERIODS, RECENT_HORIZONS = 3, 12  # a regular was active in so many of the latest
 
 
 @dataclass
@@ -22,6 +29,17 @@ class ActivityForecast:
     nodes: pd.DataFrame  # node_type, id, the events expected, the probability of any, and the median_wait for it
     growth: pd.DataFrame  # relation, expected, and low and high: an 80% interval
     new_nodes: float
+    start_in_words: str
+    _overdue: Callable[[], pd.DataFrame] | None = field(default=None, repr=False)
+
+    @cached_property
+    def at_risk(self) -> pd.DataFrame | None:
+        """With a target: the regulars who are overdue and will probably have no event, the greatest losses first."""
+        if self._overdue is None:
+            return None
+        table = self.nodes.filter(["id", "name", "probability"]).join(self._overdue(), how="inner")
+        table = table[table.probability < 0.5]
+        return table.iloc[np.argsort(-(table.events * (1 - table.probability)), kind="stable")].reset_index(drop=True)
 
 
 def counted_step(graph: TemporalGraph, target: MetaPath) -> Step:
@@ -50,6 +68,7 @@ def forecast_activity(graph: TemporalGraph, outlook: Outlook, horizon: float, st
     tables = [
         pd.DataFrame(
             {"node_type": name, "id": graph.ids[name].to_pandas()}
+            | graph.name_column("name", name)
             | _within(outlook.nodes(name, step, horizon), ends[name])
         )
         for name in ([step.start] if step else graph.ids)
@@ -57,10 +76,24 @@ def forecast_activity(graph: TemporalGraph, outlook: Outlook, horizon: float, st
     births = RunningCount(_births(outlook.graph), outlook.series.count.present)
     return ActivityForecast(
         start=graph.clock.show_one(outlook.start),
-        nodes=pd.concat(tables, ignore_index=True),
+        nodes=pd.concat(tables, ignore_index=True).filter(NODE_COLUMNS),
         growth=pd.DataFrame(growth, columns=["relation", "expected", "low", "high"]),
         new_nodes=Series(births, survival.horizons.rhythm, outlook.series.now).forecast(start, horizon).expected,
+        start_in_words=moment(graph, outlook.start),
+        _overdue=step and partial(_overdue, step.along(graph.edges), graph.clock, present.now, horizon),
     )
+
+
+def _overdue(edges: Edges, clock: Clock, now: int, horizon: float) -> pd.DataFrame:
+    """By node, the recent events and the last time of the regulars whose silence is longer than any between those."""
+    edges = edges.between(int(max(-LIMIT, now - RECENT_HORIZONS * horizon)), now)
+    assert edges.time is not None
+    rows = pd.DataFrame({"node": edges.src, "time": edges.time, "period": (now - 1 - edges.time) // horizon})
+    rows = rows.sort_values("time")
+    by_node = rows.assign(gap=rows.groupby("node").time.diff()).groupby("node")
+    table = by_node.time.agg(events="size", last_event="max")
+    table = table[(by_node.period.nunique() >= FEWEST_PERIODS) & (now - table.last_event > by_node.gap.max())]
+    return table.assign(last_event=clock.show(table.last_event.to_numpy()))
 
 
 def _within(nodes: Figures, total: float) -> Figures:

@@ -1,7 +1,7 @@
 """Daily, weekly and yearly rhythms, as a clock that runs fast at busy times and all but stands at closed ones."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import fdtrc
@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from dhgeep.activity.counts import RunningCount
 from dhgeep.io.clock import Clock
 
-Times = np.ndarray | float
+Times: TypeAlias = np.ndarray | float
 
 YEAR = 365.25  # days
 # Plain numbers may count days, hours, minutes, seconds, milliseconds, weeks or months: how many a day has.

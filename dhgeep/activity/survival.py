@@ -62,7 +62,9 @@ def fit_survival(
     horizons = Horizons.of(Present.of(context.timeline.graph), rhythm_of(graph.ticks()))
     with reusing_buffers():
         moments = _past_moments(context, horizons, seed)
-        nodes = fit_nodes(moments, derive_seed(seed, "nodes"), lambda done: observe(Progress("activity", done, None)))
+        nodes = fit_nodes(
+            moments, derive_seed(seed, "nodes"), lambda done: observe(Progress("chances of activity", done, None))
+        )
     return Survival(horizons, {relation: rhythm_of(timed[relation]) for relation in busiest}, context.encodings, nodes)
 
 
@@ -79,6 +81,11 @@ def with_links(
     seed = derive_seed(seed, "links")
     with reusing_buffers():
         links = fit_pairs(
-            nodes, survival.nodes.network, hindsight, context, seed, lambda done: observe(Progress("waits", done, None))
+            nodes,
+            survival.nodes.network,
+            hindsight,
+            context,
+            seed,
+            lambda done: observe(Progress("chances of links", done, None)),
         )
     return replace(survival, links=links)

@@ -35,9 +35,11 @@ def _options(
 for command in (
     train.train,
     predict.predict,
+    predict.similar,
     predict.explain,
     predict.forecast,
     train.update,
+    train.forget,
     replay.replay,
     evaluate.evaluate,
     evaluate.reproduce,

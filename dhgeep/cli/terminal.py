@@ -1,7 +1,6 @@
 """What people read. Notices and progress go to standard error, which leaves standard output to the results."""
 
 import logging
-import math
 import os
 import shutil
 import sys
@@ -24,7 +23,8 @@ if TYPE_CHECKING:
 
     from dhgeep.embedding.schedule import Observer, Progress
 
-SECONDS_BETWEEN_LINES = 5
+SECONDS_BETWEEN_STAGES, SECONDS_WITHIN_A_STAGE = 5, 60  # between the lines of a log
+SECONDS_TO_ESTIMATE = 2
 
 
 def _rank() -> str | None:
@@ -71,10 +71,41 @@ def show_notices() -> Iterator[None]:
         log.removeHandler(handler)
 
 
+def _minutes(seconds: float) -> str:
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
+
+
+class _Timer:
+    """Estimates the time left only for work of a known length: most stages stop early, when validation says so."""
+
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self._steady_since: tuple[float, float] | None = None  # the time, and the share done then
+        self._done = 0.0
+
+    def text(self, progress: "Progress", now: float) -> str:
+        if not progress.is_steady or progress.done < self._done:
+            self._steady_since = None
+        self._done, text = progress.done, f"{_minutes(now - self.began)} so far"
+        if progress.is_steady:
+            then, done_then = self._steady_since = self._steady_since or (now, progress.done)
+            if now - then >= SECONDS_TO_ESTIMATE and progress.done > done_then:
+                left = (now - then) * (1 - progress.done) / (progress.done - done_then)
+                text += f", about {_minutes(left)} left" + " of the epochs" * progress.task.startswith("epoch")
+        return text
+
+
+def _last_epoch(progress: "Progress") -> str:
+    if progress.last is None:
+        return ""
+    validation = "" if progress.last.validation is None else f", validation {progress.last.validation:.3f}"
+    return f" (last epoch: loss {progress.last.losses['total']:.3f}{validation})"
+
+
 @contextmanager
 def progress_bar() -> Iterator["Observer"]:
-    """A bar on a terminal; elsewhere, such as in a log, a line now and then."""
-    console = Console(stderr=True)
+    """A bar on a terminal. Elsewhere, such as in a log, a line for a new stage, and one a minute within a long one."""
+    console, timer = Console(stderr=True), _Timer()
     bar = rich.progress.Progress(
         rich.progress.TextColumn("{task.description}", markup=False),
         rich.progress.BarColumn(bar_width=16),
@@ -82,35 +113,23 @@ def progress_bar() -> Iterator["Observer"]:
         console=console,
         transient=True,
     )
-    task, printed = bar.add_task("starting", total=1, figures=""), time.monotonic()
-    began, first_done, done, validation = printed, 0.0, 2.0, ""
+    task, printed, printed_task = bar.add_task("starting", total=1, figures=""), timer.began, ""
 
     def observe(progress: "Progress") -> None:
-        nonlocal printed, began, first_done, done, validation
-        now, figures = time.monotonic(), []
-        if progress.done < done:  # another piece of work has begun
-            began, first_done, validation = now, progress.done, ""
-        done = progress.done
-        if progress.last:
-            if progress.last.validation is not None:
-                validation = f"validation {progress.last.validation:.3f}"
-            losses = "loss {semantic:.3f} node {node:.3f} graph {graph:.3f}".format(**progress.last.losses)
-            figures += [losses, validation]
-        if done > first_done:
-            left = round((now - began) * (1 - done) / (done - first_done))
-            figures.append(f"up to {left // 60}:{left % 60:02} left")
-        text = ", ".join(filter(None, figures))
-        bar.update(task, completed=done, description=_one_line(progress.task), figures=text)
-        if not console.is_terminal and now - printed >= SECONDS_BETWEEN_LINES:
-            printed = now
-            say(f"{progress.task}: {text}")
+        nonlocal printed, printed_task
+        now, is_new = time.monotonic(), progress.task != printed_task
+        times, figures = timer.text(progress, now), _last_epoch(progress)
+        bar.update(task, completed=progress.done, description=_one_line(progress.task), figures=times + figures)
+        if not console.is_terminal and now - printed >= (SECONDS_BETWEEN_STAGES if is_new else SECONDS_WITHIN_A_STAGE):
+            printed, printed_task = now, progress.task
+            say(f"{progress.task}: {times}{figures * is_new}")
 
     with bar if console.is_terminal and _is_heard() else nullcontext():
         yield observe
 
 
 def wrap(text: str) -> None:
-    print(textwrap.fill(printable(text), min(100, shutil.get_terminal_size().columns)))
+    print(textwrap.fill(_one_line(text), min(100, shutil.get_terminal_size().columns)))
 
 
 def in_percent(frame: "pd.DataFrame") -> "pd.DataFrame":
@@ -122,13 +141,13 @@ def print_table(frame: "pd.DataFrame", title: str) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name, column in frame.items():
         table.add_column(Text(_one_line(str(name))), justify="right" if column.dtype.kind in "iuf" else "left")
-    for row in frame.itertuples(index=False):
+    for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False):
         table.add_row(*map(_cell, row))
     Console(width=10_000).print(Text(f"\n{_one_line(title)}", style="bold"), table, "")
 
 
 def _cell(value: object) -> Text:
-    if isinstance(value, float) and math.isnan(value):
+    if value is None:
         return Text()
     spec = ".2f" if isinstance(value, float) else "," if isinstance(value, int) else ""
     return Text(_one_line(format(value, spec)))

@@ -1,7 +1,8 @@
 """The commands that write a model."""
 
 import time
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,6 +24,9 @@ from dhgeep.errors import DivergenceError, InputError, listed
 
 if TYPE_CHECKING:
     from dhgeep.pipeline.fitted import Fitted
+
+NewFolder = Annotated[Path | None, typer.Option(help="A new folder; by default the model is changed in place.")]
+OverwriteOut = Annotated[bool, typer.Option("--overwrite", help="Replace another model in --out.")]
 
 
 @with_settings
@@ -125,22 +129,57 @@ def update(
         typer.Argument(help="Files or folders like those that the model was trained on, or a TOML file."),
     ] = None,
     nodes: Annotated[list[Path] | None, typer.Option(help="A table of new or changed attributes.")] = None,
-    out: Annotated[Path | None, typer.Option(help="A new folder; by default the model is updated in place.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another model in --out.")] = False,
+    out: NewFolder = None,
+    overwrite: OverwriteOut = False,
     device: Device = "auto",
     *,
     columns: dict[str, Any],
 ) -> None:
     """Take in new events, nodes and attributes, without training again. Column options say what differs."""
-    from dhgeep.storage.folder import check_destination, is_model, sole_writer
-
     if not (events or nodes):
         raise InputError("name a file of events, or one of attributes")
-    in_place = out is None or (out.exists() and model.exists() and out.samefile(model))
-    if out and not in_place:
-        check_destination(out, overwrite)
-    with sole_writer(model) if in_place and is_model(model) else nullcontext():
+    with _changing(model, out, overwrite) as in_place:
         loaded = dhgeep.DHGEEP.load(model, device=device)
         before = loaded.fitted
         if loaded.update(events, nodes=nodes, **columns).fitted is not before or not in_place:
             loaded.save(out or model, overwrite=in_place or overwrite)
+
+
+@with_columns
+def forget(
+    model: Model,
+    node_type: Annotated[str | None, typer.Argument(help="The type of the nodes, such as customer.")] = None,
+    ids: Annotated[Path | None, typer.Option(help="The nodes to remove: a file with one id a line.")] = None,
+    events: Annotated[list[Path] | None, typer.Option(help="Instead, a file of events to take back.")] = None,
+    unknown: Annotated[str, typer.Option(help="For an id that the model lacks: error, or skip.")] = "error",
+    out: NewFolder = None,
+    overwrite: OverwriteOut = False,
+    *,
+    columns: dict[str, Any],
+) -> None:
+    """Remove nodes with all their data, or take back a file. Column options say how --events differs."""
+    from dhgeep.io.tables import read_lines
+    from dhgeep.storage.folder import remove_leftovers
+
+    if bool(node_type) != bool(ids) or bool(ids) == bool(events):
+        raise InputError("give NODE_TYPE with --ids FILE, or else --events FILE")
+    with _changing(model, out, overwrite) as in_place:
+        loaded = dhgeep.DHGEEP.load(model, device="cpu")
+        if in_place:
+            remove_leftovers(model)  # an erasure that was cut short may have left the earlier files
+        loaded.forget(node_type, read_lines(ids) if ids else None, events=events or None, unknown=unknown, **columns)
+        loaded.save(out or model, overwrite=in_place or overwrite)
+    if not in_place:
+        say(f"saved to {out}; {model} still holds everything")
+
+
+@contextmanager
+def _changing(model: Path, out: Path | None, overwrite: bool) -> Iterator[bool]:
+    """Yields whether the model is changed in place, which other writers then wait for."""
+    from dhgeep.storage.folder import check_destination, is_model, sole_writer
+
+    in_place = out is None or (out.exists() and model.exists() and out.samefile(model))
+    if out and not in_place:
+        check_destination(out, overwrite)
+    with sole_writer(model) if in_place and is_model(model) else nullcontext():
+        yield in_place

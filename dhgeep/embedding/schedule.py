@@ -28,6 +28,7 @@ class Progress(NamedTuple):
     task: str
     done: float  # as a share; it jumps ahead when training stops early
     last: Epoch | None
+    is_steady: bool = False  # whether `done` grows evenly with time, so that the rest can be estimated
 
 
 Observer = Callable[[Progress], None]
@@ -90,7 +91,8 @@ class Schedule:
 
         def on_step(share: float) -> None:
             task = f"epoch {len(self.curve) + 1}" + (", later events" if stage else "")
-            observe(Progress(task, self._share_done(stage, share), self.curve[-1] if self.curve else None))
+            last, is_steady = self.curve[-1] if self.curve else None, stage > 0 or self.validate is None
+            observe(Progress(task, self._share_done(stage, share), last, is_steady))
 
         while not self._is_over(stage):
             losses = trainer.epoch(sampler, fresh, on_step)

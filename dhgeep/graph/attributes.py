@@ -15,6 +15,9 @@ from dhgeep.io.nodes import MOST_ATTRIBUTES, NAME, NodeColumns
 
 Attribute = tuple[str, str]  # a node type and a name
 
+# A name from a column of the events. It comes with them, so unlike an attribute it does not make a node known earlier.
+EVENT_NAME = " "
+NAMES = (NAME, EVENT_NAME)
 FEWEST_TEXTS = 64  # distinct ones; fewer phrases are categories
 
 
@@ -27,10 +30,20 @@ class Attributes:
 
     def features(self) -> Iterator[tuple[Attribute, pa.Array]]:
         """Without the names, and without empty columns."""
-        return ((key, own) for key, own in sorted(self.columns.items()) if key[1] != NAME and own.null_count < len(own))
+        return (
+            (key, own) for key, own in sorted(self.columns.items()) if key[1] not in NAMES and own.null_count < len(own)
+        )
 
     def of_type(self, node_type: str) -> dict[str, pa.Array]:
-        return {name: column for (own, name), column in self.columns.items() if own == node_type}
+        """What tables of nodes have said."""
+        return {name: own for (kind, name), own in self.columns.items() if kind == node_type and name != EVENT_NAME}
+
+    def names(self, node_type: str, nodes: np.ndarray | None = None) -> pa.Array | None:
+        """Of all nodes or some, null for -1; None if the type has none. A table of nodes wins over the events."""
+        columns = [self.columns[node_type, name] for name in NAMES if (node_type, name) in self.columns]
+        if nodes is not None:
+            columns = [own.take(pa.array(nodes, mask=nodes < 0)) for own in columns]
+        return pc.coalesce(*columns) if columns else None
 
     def described(self, node_type: str, count: int) -> np.ndarray:
         """Marks the nodes of which anything is known."""
@@ -61,7 +74,7 @@ class Attributes:
             places = np.append(np.arange(len(old)), np.full(count - len(old), -1))
             places[nodes] = len(old) + np.arange(len(nodes))
             columns[node_type, name] = pa.concat_arrays([old, new]).take(pa.array(places, mask=places < 0))
-        if sum(own == node_type and name != NAME for own, name in columns) > MOST_ATTRIBUTES:
+        if sum(own == node_type and name not in NAMES for own, name in columns) > MOST_ATTRIBUTES:
             raise InputError(f"{node_type} has over {MOST_ATTRIBUTES} attributes: join the numbers into one vector")
         return replace(self, columns=columns)
 

@@ -15,9 +15,10 @@ import torch
 
 from dhgeep._runtime.devices import CPU
 from dhgeep.errors import InputError
-from dhgeep.graph.attributes import Attributes
+from dhgeep.graph.attributes import EVENT_NAME, Attributes
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.mirrors import find_reverses
+from dhgeep.graph.names import commonest_names
 from dhgeep.graph.overlap import across_files, only_backward
 from dhgeep.graph.schema import Relation
 from dhgeep.io.cells import Coded
@@ -82,19 +83,23 @@ def read_events(tables: Sequence[tuple[TableSource, Columns]], held: Held | None
     names = unify_names("relation", [{rows.names[1] for rows in own} for own in found], spelling)
 
     ends: dict[str, list[_End]] = defaultdict(list)
+    named: dict[str, list[tuple[np.ndarray, Coded]]] = defaultdict(list)
     pieces: list[tuple[Relation, Edges, EventRows, np.ndarray]] = []
     for part, own in zip(parts, found, strict=True):
-        for (src_type, name, dst_type), src, dst, ticks, values, file_starts in own:
+        for (src_type, name, dst_type), src, dst, ticks, values, file_starts, node_names in own:
             relation = Relation(types[src_type], names[name], types[dst_type])
             times = None if part.clock is None or ticks[0] == STATIC else clock.convert(ticks, part.clock)
             pieces.append((relation, Edges(src.codes, dst.codes, times, values), part, file_starts))
-            for node_type, column in ((relation.src_type, src), (relation.dst_type, dst)):
+            for role, node_type, column in (("src", relation.src_type, src), ("dst", relation.dst_type, dst)):
                 ends[node_type].append(_End(column, part.columns.input, file_starts))
+                if role in node_names:
+                    named[node_type].append((column.codes, node_names[role]))
     ids = {node_type: _number(node_type, own, spelling) for node_type, own in ends.items()}
     grouped: dict[Relation, list[Edges]] = defaultdict(list)
     for relation, edges, part, file_starts in pieces:
         grouped[relation].append(across_files(edges, file_starts, part.table.labels, part.columns.overlap))
-    return Events(ids, {r: join(r, edges) for r, edges in grouped.items()}, clock, readings)
+    attributes = Attributes({(kind, EVENT_NAME): commonest_names(own, len(ids[kind])) for kind, own in named.items()})
+    return Events(ids, {r: join(r, edges) for r, edges in grouped.items()}, clock, readings, attributes=attributes)
 
 
 def join(relation: Relation, pieces: Sequence[Edges]) -> Edges:

@@ -106,7 +106,7 @@ def _before_reverses(edges: Edges) -> int | None:
         first, added = edges.take(slice(count)), edges.take(slice(count, None))
         first = first.take(~is_loop[:count]) if skips_loops else first
         is_reverse = np.array_equal(first.src, added.dst) and np.array_equal(first.dst, added.src)
-        if is_reverse and len(added) and (np.array_equal(first.time, added.time) or not np.any(added.time)):  # type: ignore[arg-type]
+        if is_reverse and len(added) and (np.array_equal(first.time, added.time) or not np.any(added.time)):
             return count
     return None
 

@@ -8,10 +8,11 @@ from functools import reduce
 import numpy as np
 
 from dhgeep.errors import InputError
+from dhgeep.graph.attributes import EVENT_NAME
 from dhgeep.graph.edges import Edges
 from dhgeep.graph.events import Events, join
 from dhgeep.graph.mirrors import find_reverses, is_in, is_named_reverse
-from dhgeep.graph.overlap import new_rows, only_backward
+from dhgeep.graph.overlap import new_rows, only_backward, repeats
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.clock import Clock
@@ -53,6 +54,16 @@ def continued(
     return TemporalGraph(events._replace(edges=edges)), rows
 
 
+def held_rows(graph: TemporalGraph, *tables: TemporalGraph) -> dict[Relation, np.ndarray]:
+    """Marks the graph's events that the tables have. Of one that it has more often, those that came last."""
+    events, rows = _aligned(graph, tables, overlap=False)
+    for relation, of in graph.schema.reverses.items():
+        if relation in rows:
+            _fold(rows, relation, of, events.edges[of].take(slice(0)))
+    backwards = slice(None, None, -1)
+    return {r: repeats(own.take(backwards), rows[r])[backwards] for r, own in events.edges.items() if r in rows}
+
+
 def first_tick(graph: TemporalGraph, later: TemporalGraph, role: str) -> int:
     """Of the later events, on the clock that covers both. They must all come after the graph's."""
     clock, ticks = graph.clock.covering(later.clock), later.ticks()
@@ -85,7 +96,12 @@ def _aligned(
     for more in later:
         numbers = {kind: add_ids(ids, types[kind], text, spelling) for kind, text in more.ids.items()}
         for (kind, name), column in more.attributes.columns.items():
-            nodes, cells = numbers[kind][np.asarray(column.is_valid())], {name: column.drop_null()}
+            is_given = np.asarray(column.is_valid())
+            if name == EVENT_NAME and (known := attributes.columns.get((types[kind], name))):
+                is_given = is_given & ~np.isin(
+                    numbers[kind], np.flatnonzero(known.is_valid())
+                )  # one night renames none
+            nodes, cells = numbers[kind][is_given], {name: column.filter(is_given)}
             attributes = attributes.changed(types[kind], len(ids[types[kind]]), nodes, cells)
         attributes = attributes.read_by(*more.attributes.readings)
         for (src_type, name, dst_type), own in spelled_out(more).items():

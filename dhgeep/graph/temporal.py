@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from dhgeep._runtime.backend import import_dgl
@@ -24,6 +25,7 @@ from dhgeep.graph.gaps import usual_range
 from dhgeep.graph.heterograph import read_heterograph
 from dhgeep.graph.index import TimeIndex, as_tensor, check_size
 from dhgeep.graph.metapaths import suggest_metapaths
+from dhgeep.graph.names import closest
 from dhgeep.graph.schema import MetaPath, MetaPathLike, Relation, Schema, Step
 from dhgeep.io.bounds import Time, to_tick
 from dhgeep.io.cells import Ids, ids_as_text
@@ -218,10 +220,33 @@ class TemporalGraph:
         found = self.find(node_type, text := ids_as_text(ids))
         if (found < 0).any():
             unknown = list(dict.fromkeys(text[i] for i in np.flatnonzero(found < 0)))
-            (alike,) = IdIndex(self.ids[node_type], "caseless").find(unknown[:1])
-            hint = "" if alike < 0 else f"; the graph spells {unknown[0]!r} as {self.ids[node_type][alike].as_py()!r}"
+            hint = self._hint(node_type, unknown[0])
             raise InputError(f"no {node_type} has the id {listed(map(repr, unknown), 3)}{hint}")
         return found
+
+    def _hint(self, node_type: str, unknown: str) -> str:
+        ids, names = self.ids[node_type], self.attributes.names(node_type)
+        if (alike := IdIndex(ids, "caseless").find([unknown])[0]) >= 0:
+            return f"; the graph spells {unknown!r} as {ids[alike].as_py()!r}"
+        for other, own in self.ids.items():
+            if pc.index(own, unknown).as_py() >= 0:
+                return f"; {unknown!r} is the id of one of the {other} nodes"
+        is_words = sum(map(str.isalpha, unknown)) >= 3
+        near = closest(names, unknown, is_part=True) if names and is_words else None
+        if (near := closest(ids, unknown) if near is None else near) is None:
+            return ""
+        name = names and names[near].as_py()
+        return f"; did you mean {ids[near].as_py()!r}" + (f", {name}?" if name else "?")
+
+    def label(self, node_type: str, node: int) -> str:
+        """For people: its name with its id, or the id alone."""
+        own, names = self.ids[node_type][node].as_py(), self.attributes.names(node_type, np.array([node]))
+        return f"{name} ({own})" if names and (name := names[0].as_py()) else own
+
+    def name_column(self, column: str, node_type: str, nodes: np.ndarray | None = None) -> dict[str, Any]:
+        """For a DataFrame; nothing if the type has no names."""
+        names = self.attributes.names(node_type, nodes)
+        return {} if names is None else {column: pd.arrays.ArrowStringArray(names)}
 
     def each_once(self, node_type: str, ids: Sequence[str], numbers: np.ndarray) -> tuple[pa.Array, np.ndarray]:
         """The distinct ones of some ids, as the graph spells those that it has; and their `numbers`, from `find`."""
@@ -229,7 +254,7 @@ class TemporalGraph:
         distinct = {own or asked.strip(): number for own, asked, number in zip(spelled, ids, numbers, strict=True)}
         return pa.array(list(distinct), pa.large_string()), np.array(list(distinct.values()), int)
 
-    def names(self, node_type: str, numbers: np.ndarray) -> pd.api.extensions.ExtensionArray:
+    def id_column(self, node_type: str, numbers: np.ndarray) -> pd.api.extensions.ExtensionArray:
         """The ids of numbered nodes, as a column for a DataFrame."""
         return pd.arrays.ArrowStringArray(self.ids[node_type].take(numbers))
 
@@ -246,15 +271,18 @@ class TemporalGraph:
         timed = {r: e.is_between(start, end) for r, e in self.edges.items() if e.time is not None}
         return self.keeping(timed, renumber=renumber)
 
-    def keeping(self, masks: Mapping[Relation, np.ndarray], *, renumber: bool) -> TemporalGraph:
+    def keeping(
+        self, masks: Mapping[Relation, np.ndarray], *, renumber: bool, without: Mapping[str, np.ndarray] | None = None
+    ) -> TemporalGraph:
         """Only the masked edges of some relations. With `renumber`, nodes that thereby lose all their edges go,
-        unless they have attributes.
+        unless they have attributes; and so do those that `without` marks, which must have no edges left.
         """
         ids, attributes = self.ids, self.attributes
         edges = {r: e.take(masks[r]) if r in masks else e for r, e in self.edges.items()}
         if renumber:
             ever, still = self.mentioned(self.edges), self.mentioned(edges)
             stays = {kind: still[kind] | ~ever[kind] | attributes.described(kind, n) for kind, n in self.counts.items()}
+            stays |= {kind: stays[kind] & ~gone for kind, gone in (without or {}).items()}
             attributes = attributes.filtered(stays)
             new = {node_type: np.cumsum(mask, dtype=np.int32) - 1 for node_type, mask in stays.items()}
             edges = {r: replace(e, src=new[r.src_type][e.src], dst=new[r.dst_type][e.dst]) for r, e in edges.items()}

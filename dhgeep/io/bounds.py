@@ -16,7 +16,7 @@ from dhgeep.io.cells import column_of, is_text, plain_column
 from dhgeep.io.clock import DIGITS_OF_A_SECOND, LIMIT, Clock
 from dhgeep.io.times import from_local, read_like
 
-Time = int | float | str | dt.date | np.datetime64
+Time: TypeAlias = int | float | str | dt.date | np.datetime64
 Times: TypeAlias = Time | Sequence[Time] | np.ndarray | torch.Tensor | pd.Series
 
 

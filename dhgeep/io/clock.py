@@ -1,5 +1,6 @@
 """The user's times, and the int64 ticks that stand for them."""
 
+import calendar
 import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -94,6 +95,15 @@ class Clock:
 
     def show_one(self, tick: int) -> Any:
         return self.show(np.array([tick])).tolist()[0]
+
+    def in_words(self, tick: int, with_time_of_day: bool = False) -> str:
+        """For people, such as `3 May 2024`, also where the data has Unix times."""
+        if self.unit not in DIGITS_OF_A_SECOND:
+            return str(self.show_one(tick))
+        seconds = int(tick) // 10 ** (self.decimals + DIGITS_OF_A_SECOND[self.unit])
+        local = seconds + (int(self.zone.offsets_at(np.array([seconds]))[0]) if self.zone else 0)
+        year, month, day, time = re.split(r"(?<=\d)[-T]", str(np.datetime64(local, "s")))
+        return f"{int(day)} {calendar.month_name[int(month)]} {year}" + f" {time[:5]}" * with_time_of_day
 
     @property
     def _ticks_a_second(self) -> Decimal | None:

@@ -45,6 +45,8 @@ class Columns(Options):
     src: Column = Field(default="src", description="column of the source's id")
     dst: Column = Field(default="dst", description="column of the target's id")
     time: Column | None = Field(default="time", description="column of the time")
+    src_name: Column | None = Field(default=None, description="column of the source's name, shown beside its id")
+    dst_name: Column | None = Field(default=None, description="column of the target's name, such as a description")
     src_type: str | None = Field(default=None, min_length=1, description="node type of every source")
     dst_type: str | None = Field(default=None, min_length=1, description="node type of every target")
     relation: str | None = Field(default=None, min_length=1, description="name of the relation; by default the file's")
@@ -95,6 +97,8 @@ class Columns(Options):
     def _consistent(self) -> "Columns":
         if self.relation and self.relation_column:
             raise ValueError("give relation or relation_column, not both")
+        for role in self.names.keys() & self.separators.keys():
+            raise ValueError(f"a cell with several ids has no one name: give {role}_name or {role}_separator")
         return self
 
     @property
@@ -109,6 +113,11 @@ class Columns(Options):
             "time": self.time,
         }
         return {role: column for role, column in roles.items() if column is not None}
+
+    @property
+    def names(self) -> dict[str, Column]:
+        given = {"src": self.src_name, "dst": self.dst_name}
+        return {role: column for role, column in given.items() if column is not None}
 
     @property
     def separators(self) -> dict[str, str]:

@@ -85,8 +85,9 @@ def settled(reading: Reading, rows: EventRows) -> Reading:
     decided["values"] = [column_name(names, column) for column in reading.values]
     if rows.clock and rows.clock.pattern in COMPACT:
         decided["time_format"] = rows.clock.pattern
-    for role in ("src", "dst", "time") if rows.table.has_header else ():
-        place = rows.places.get(role)  # a later file may have the same columns in another order
+    places = rows.places | {f"{role}_name": place for role, place in rows.name_places.items()}
+    for role in ("src", "dst", "time", "src_name", "dst_name") if rows.table.has_header else ():
+        place = places.get(role)  # a later file may have the same columns in another order
         if place is not None and any(map(str.isalpha, names[place])) and places_of(names, names[place]) == [place]:
             decided[role] = names[place].strip()
     return reading.model_copy(update=decided)
@@ -94,7 +95,7 @@ def settled(reading: Reading, rows: EventRows) -> Reading:
 
 def layout_of(reading: Columns) -> dict[str, Any]:
     """What its rows mean, however they are written."""
-    return reading.model_dump(exclude={"file", "input", "overridden", *FORMAT_OPTIONS})
+    return reading.model_dump(exclude={"file", "input", "overridden", "src_name", "dst_name", *FORMAT_OPTIONS})
 
 
 class Inputs:
@@ -182,6 +183,7 @@ class Inputs:
     def _as_event_table(self, fitting: Sequence[Input], changes: dict[str, Any]) -> Reading:
         like = fitting[0][0] if len(fitting) == 1 and fitting[0][0].header is not False else None
         kept = {"values", "where", "time_format", "time_zone", "missing", "skip_missing", "quotes"}
+        kept |= {"src_name", "dst_name"}
         inherited = like.model_dump(include=kept) if like else {}
         return Reading.model_validate(inherited | self._types_of(changes.get("relation") or "") | changes)
 

@@ -44,6 +44,7 @@ class RelationRows(NamedTuple):
     ticks: np.ndarray  # STATIC where the relation has no times
     values: dict[str, np.ndarray]  # those that it has any of
     file_starts: np.ndarray  # its first row from each of the table's files
+    node_names: dict[str, Coded]  # by role; null where a cell is empty
 
 
 class Held(NamedTuple):
@@ -59,7 +60,13 @@ class EventRows:
         self.table, self.columns, self.held = table, columns, held
         self.places = {role: place_of(table, column) for role, column in columns.used.items()}
         value_places = self._value_places()
-        distinct = sorted({*(place_of(table, column) for column in needed_columns(columns)), *value_places.values()})
+        self.name_places = {
+            role: place_of(table, column)
+            for role, column in columns.names.items()
+            if held is None or places_of(table.names, column)
+        }
+        optional = [*value_places.values(), *self.name_places.values()]
+        distinct = sorted({*(place_of(table, column) for column in needed_columns(columns)), *optional})
         cells = dict(zip(distinct, table.read(distinct), strict=True))
         self.origin = np.arange(len(cells[distinct[0]]))  # each row's place in the table
         roles = [role for role in self.places if role != "time"]
@@ -75,6 +82,7 @@ class EventRows:
         kept = ~reduce(operator.and_, gaps.values(), untimed) & ~self._headers(times)
         kept = self._meeting_conditions(cells, kept, gaps)
         amounts = {name: cells[place] for name, place in value_places.items()}
+        self.node_names = {role: self._read_names(cells[place], place) for role, place in self.name_places.items()}
         del cells
         self.relation, self.relations = self._number_relations(kept)
         if times is not None:  # a relation with no times at all is static; one with some must have them all
@@ -105,6 +113,12 @@ class EventRows:
         with self._locating(place, rows):
             values[rows] = read_amounts(column.filter(kept), self.columns.missing)
         return values
+
+    def _read_names(self, column: pa.ChunkedArray, place: int) -> Coded:
+        if pa.types.is_nested(column.type):
+            raise InputError(f"{self.table.label}: the column {self._name(place)} holds several values in a cell")
+        codes, values = Coded.of(column)
+        return Coded(codes, pc.if_else(self._gaps(values), None, values))
 
     def _coded(self, role: str, column: pa.ChunkedArray) -> Coded:
         if pa.types.is_nested(column.type):
@@ -192,7 +206,12 @@ class EventRows:
             for place, gap in missing.items():
                 gaps[place] = gaps.get(place, False) | (gap & ~surely)
         if unwanted := int((rows & ~kept).sum()):
-            log.info("%s: %s rows do not meet %s", self.table.label, f"{unwanted:,}", " and ".join(self.columns.where))
+            log.info(
+                "%s: %s rows do not meet %s",
+                listed(self.table.labels, 1),
+                f"{unwanted:,}",
+                " and ".join(self.columns.where),
+            )
         return kept
 
     def _check_is_value(self, comparison: Comparison, column: pa.ChunkedArray) -> None:
@@ -230,7 +249,9 @@ class EventRows:
             with self._locating(next(place for place, gap in gaps.items() if gap[row])):
                 raise RowError(row, "the value is missing; fill it in, or skip such rows with --skip-missing")
         if incomplete.any():
-            log.warning("%s: skipped %s rows with a missing value", self.table.label, f"{incomplete.sum():,}")
+            log.warning(
+                "%s: skipped %s rows with a missing value", listed(self.table.labels, 1), f"{incomplete.sum():,}"
+            )
         return incomplete
 
     def _times(self, values: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, Clock]:
@@ -257,6 +278,7 @@ class EventRows:
         self.origin, self.relation, self.ticks = self.origin[rows], self.relation[rows], self.ticks[rows]
         self.parts = {role: self.parts[role].take(rows) for role in ("src", "dst")}
         self.values = {name: own[rows] for name, own in self.values.items()}
+        self.node_names = {role: own.take(rows) for role, own in self.node_names.items()}
 
     def _split(self, role: str, separator: str) -> None:
         """One row for each id in a cell such as `Drama|Comedy`."""
@@ -288,7 +310,8 @@ class EventRows:
             starts = rows.searchsorted(self.origin.searchsorted(self.table.starts))
             values = {value: own[rows] for value, own in self.values.items() if not np.isnan(own[rows]).all()}
             names = src_type, self._renamed(name, rows), dst_type
-            yield RelationRows(names, src, dst, self.ticks[rows], values, starts)
+            node_names = {role: own.take(rows) for role, own in self.node_names.items()}
+            yield RelationRows(names, src, dst, self.ticks[rows], values, starts, node_names)
 
     def _renamed(self, code: str, rows: np.ndarray) -> str:
         named = self.columns.relation_names

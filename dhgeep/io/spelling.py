@@ -57,6 +57,12 @@ def places_among(held: pa.Array, asked: pa.Array) -> np.ndarray:
     return np.append(places, -1)[pc.index_in(asked, held.take(places)).fill_null(-1).to_numpy()]
 
 
+def _hashed(index: pd.Index) -> pd.Index:
+    """pandas fills its hash table at the first look-up, and a second thread would find it half full."""
+    index.get_indexer(pd.Index([""], dtype=object))
+    return index
+
+
 class IdIndex:
     """Finds the places of one type's ids."""
 
@@ -65,7 +71,7 @@ class IdIndex:
 
     @cached_property
     def _exact(self) -> pd.Index:
-        return pd.Index(self.ids.to_numpy(zero_copy_only=False), dtype=object)
+        return _hashed(pd.Index(self.ids.to_numpy(zero_copy_only=False), dtype=object))
 
     @cached_property
     def _respelled(self) -> pd.Series:
@@ -73,7 +79,9 @@ class IdIndex:
         keys = _key(self.ids, self.spelling)
         places = np.flatnonzero(pc.not_equal(keys, self.ids))
         found = pd.Series(places, pd.Index(keys.take(places).to_numpy(zero_copy_only=False), dtype=object))
-        return found[~found.index.duplicated()]
+        found = found[~found.index.duplicated()]
+        _hashed(found.index)
+        return found
 
     def find(self, text: Sequence[str]) -> np.ndarray:
         """-1 for one that is not there in any spelling that counts as the same."""

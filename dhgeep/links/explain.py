@@ -9,13 +9,15 @@ import torch
 
 from dhgeep.graph.sparse import spans
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.graph.wording import moment
 from dhgeep.io.clock import STATIC
+from dhgeep.links.reasons import PastPath, Reasons
 from dhgeep.links.scorer import ForecasterScorer
 from dhgeep.ops.evidence import CHANCES, CHANNELS, TOKEN_FIELDS, Pattern, Pools
 from dhgeep.ops.timeline import SCALES, Timeline
 
 BEAM = 256
-COLUMNS = ["metapath", "path", "nodes", "times", "score", "without", "fall"]
+COLUMNS = ["metapath", "path", "nodes", "times", "score", "without", "fall", "support"]
 
 Walk = tuple[int, ...]  # its events, as slots of the timeline
 
@@ -58,17 +60,37 @@ def explain(forecast: ForecasterScorer, recorded: TemporalGraph, source: int, ca
         without = [share * in_pool / max(in_pool - score + share, 1e-30) for share in without]
     without, without_kinds = without[: len(walks)], dict(zip(kinds, without[len(walks) :], strict=True))
 
+    supports = [_support(score, own) for own in without]
+    by_kind = {kind: _support(score, own) for kind, own in without_kinds.items()}
+    steps, start = recorded.schema.steps, int(query.sources)
+    paths = [
+        PastPath(tuple(steps[arc] for arc in timeline.arcs[slots]), (start, *timeline.neighbours[slots].tolist()), own)
+        for slots, own in zip(map(list, walks), supports, strict=True)
+    ]
+    summary = Reasons(recorded, timeline, now, forecast.target, (start, end)).summary(paths, by_kind)
+
     # Every meta-path shows its strongest walk before any shows a second.
     falls = pd.DataFrame({"metapath": [timeline.arcs[list(walk)].tobytes() for walk in walks], "without": without})
     falls = falls.sort_values("without", kind="stable")
     shown = falls.groupby("metapath").cumcount().sort_values(kind="stable").index[:top]
     rows = [
-        [*_described(recorded, timeline, source, walks[place]), score, without[place], score - without[place]]
+        [
+            *_described(recorded, timeline, source, walks[place]),
+            score,
+            without[place],
+            score - without[place],
+            supports[place],
+        ]
         for place in falls.index[falls.index.isin(shown)]
     ]
     explanation = pd.DataFrame(rows, columns=COLUMNS)
-    explanation.attrs["score"], explanation.attrs["without"] = score, without_kinds
+    explanation.attrs |= {"summary": summary, "score": score, "without": without_kinds, "support": by_kind}
     return explanation
+
+
+def _support(score: float, without: float) -> float:
+    """The share of the score that would go; or, below 0, the share of the higher score that is lost now."""
+    return (score - without) / max(score, without, 1e-300)
 
 
 def _take_from_tie(timeline: Timeline, pools: Pools, row: int, source: int, slot: int, now: int) -> None:
@@ -89,15 +111,13 @@ def _take_from_tie(timeline: Timeline, pools: Pools, row: int, source: int, slot
 def _described(graph: TemporalGraph, timeline: Timeline, source: int, walk: Walk) -> tuple[str, str, list, list]:
     """A walk in the user's terms: its meta-path, its text, its nodes' ids and its times."""
     path = [graph.schema.steps[timeline.arcs[slot]] for slot in walk]
-    text = graph.ids[path[0].start][source].as_py()
-    nodes, times = [text], []
+    text, nodes, times = graph.label(path[0].start, source), [graph.ids[path[0].start][source].as_py()], []
     for step, slot in zip(path, walk, strict=True):
         edges, edge = step.along(graph.edges), timeline.edge_ids[slot]
-        node = graph.ids[step.end][edges.dst[edge]].as_py()
-        time = None if edges.time is None else graph.clock.show_one(edges.time[edge])
-        nodes.append(node)
-        times.append(time)
-        label = step.relation.name + ("" if time is None else f" {time}")
+        node = graph.label(step.end, edges.dst[edge])
+        nodes.append(graph.ids[step.end][edges.dst[edge]].as_py())
+        times.append(None if edges.time is None else graph.clock.show_one(edges.time[edge]))
+        label = step.relation.name + ("" if edges.time is None else f" {moment(graph, edges.time[edge])}")
         text += f" <-[{label}]- {node}" if step.reverse else f" -[{label}]-> {node}"
     return graph.schema.spell(path), text, nodes, times
 

@@ -141,7 +141,7 @@ class Replay:
         at_once = max(1, min(self._ranker.at_once, ROWS_AT_ONCE // top))
         rows, dst = self.table["query"].to_numpy(), self.table.dst.to_numpy()
         for first, end in pairwise([*range(0, count, at_once), count]):
-            self._observe(Progress("replay", first / count, None))
+            self._observe(Progress("replay", first / count, None, is_steady=True))
             asked, events = self._ask(slice(first, end)), slice(*rows.searchsorted([first, end]))
             parts.append(self._found_in(asked, rows[events] - first, dst[events]))
             yield first, asked

@@ -58,9 +58,9 @@ class ForecasterScorer:
         nodes = self._tensor(np.where(sources < 0, -1, sources + self.graph.rows[self.target[0].start].start))
         return Queries(nodes, torch.zeros_like(nodes), torch.full_like(nodes, self.now, dtype=torch.int64), visits)
 
-    def past_partners(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def past_partners(self, sources: np.ndarray, path: MetaPath) -> tuple[np.ndarray, np.ndarray]:
         """Each with its source's place. A pair may come more than once."""
-        timeline, (first, *rest) = self.ranker.timeline, self.target
+        timeline, (first, *rest) = self.ranker.timeline, path
         entries, nodes, times = self.queries(sources).own_events(timeline)
         (arc,) = self.graph.schema.arcs([first])
         places, slots = spans(*entries.window(nodes.cpu().numpy(), arc, STATIC, times.cpu().numpy()))

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -14,9 +15,10 @@ from dhgeep.graph.temporal import TemporalGraph
 from dhgeep.io.bounds import Times, to_ticks
 from dhgeep.io.clock import LIMIT
 
-Nodes = Tensor | np.ndarray | Sequence[int]
+Nodes: TypeAlias = Tensor | np.ndarray | Sequence[int]
 
 MAX_OUTPUT = 2**31  # numbers that one call returns
+MOST_ROWS = 200_000_000  # of a table in memory
 
 
 def node_numbers(graph: TemporalGraph, node_type: str, nodes: Nodes) -> Tensor:
@@ -67,3 +69,8 @@ def check_range(name: str, value: int, least: int, most: int) -> int:
 def check_output(numbers: int) -> None:
     if numbers > MAX_OUTPUT:
         raise InputError(f"that asks for {numbers:,} numbers at once; the limit is {MAX_OUTPUT:,}, so ask in parts")
+
+
+def check_rows(rows: int, remedy: str) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"that is {rows:,} rows, and the limit in memory is {MOST_ROWS:,}: {remedy}")

@@ -55,6 +55,14 @@ def read_arrivals(
     return Arrivals(TemporalGraph(changed, graph.named_metapaths) if node_tables else graph, later)
 
 
+def read_events_only(graph: TemporalGraph, events: Later, columns: dict[str, Any]) -> list[TemporalGraph]:
+    """For taking them back. What attributes were before a table of nodes is not kept."""
+    arrivals = read_arrivals(graph, events, None, columns.pop("overlap", None), columns)
+    if arrivals.graph is not graph:
+        raise InputError("a table of nodes cannot be taken back: update with the right one, or forget its nodes")
+    return arrivals.events
+
+
 def _without_node_tables(graph: TemporalGraph, source: TableSource, found: list[Any]) -> list[TableSource]:
     """Moves those to `found`, and returns what is left, if anything."""
     if not (readings := list(graph.attributes.readings)):

@@ -13,6 +13,7 @@ from dhgeep.graph.axis import TimeAxis
 from dhgeep.graph.observed import without_silences
 from dhgeep.graph.schema import MetaPath
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.io.cells import Ids
 from dhgeep.links.forecaster import Forecaster
 from dhgeep.links.plan import all_targets
 from dhgeep.settings import Settings
@@ -39,6 +40,12 @@ class Fitted:
     @property
     def embeddings(self) -> Tensor:
         return self.weights["embeddings"]
+
+    def embeddings_of(self, node_type: str, ids: Ids | None = None) -> Tensor:
+        """A copy, where the user has the graph."""
+        self.graph.schema.check_type(node_type)
+        table = self.embeddings[self.graph.rows[node_type]]
+        return (table if ids is None else table[self.graph.numbers(node_type, ids)]).to(self.graph.home, copy=True)
 
     def serves(self, target: MetaPath) -> bool:
         """Whether training fitted the forecaster for it."""

@@ -7,6 +7,7 @@ from functools import cache, cached_property, partial
 
 import torch
 
+from dhgeep._runtime.memo import Memo
 from dhgeep.activity.forecast import ActivityForecast, forecast_activity
 from dhgeep.activity.growth import Series
 from dhgeep.activity.outlook import LinkOutlook, Outlook
@@ -35,11 +36,9 @@ log = logging.getLogger("dhgeep")
 class Forecasts:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.device = fitted, fitted.embeddings.device
-        self._fitted_later: dict[tuple[tuple[MetaPath, ...], LookAhead], Hindsight] = {}
-        self._survivals: dict[int, Survival] = {}  # by the id of a forecaster
-        if fitted.survival and fitted.survival.links:
-            self._survivals[id(fitted.forecaster)] = fitted.survival
-        self._views: dict[tuple[int, tuple[float, ...]], _View] = {}
+        self._fitted_later = Memo[tuple[tuple[MetaPath, ...], LookAhead], Hindsight]()
+        self._survivals = Memo[int, Survival]()  # by the id of a forecaster
+        self._views = Memo[tuple[int, tuple[float, ...]], _View]()
 
     def forecaster(self, targets: Sequence[MetaPath], look_ahead: LookAhead) -> Forecaster:
         return self._hindsight(targets, look_ahead).forecaster
@@ -49,13 +48,15 @@ class Forecasts:
         fitted, key = self.fitted, (tuple(targets), look_ahead)
         if fitted.forecaster and all(map(fitted.serves, targets)):
             return Hindsight(fitted.forecaster)
-        if key not in self._fitted_later:
+
+        def fit_now() -> Hindsight:
             fit = ForecasterFit(fitted.graph, targets, fitted.metapaths, fitted.settings.seed, self.device)
             fit.train(look_ahead)
-            self._fitted_later[key] = fit.hindsight
             names = listed(map(fitted.graph.schema.spell, targets), 3)
             log.warning("%s was not a --target of training: its forecaster was fitted now", names)
-        return self._fitted_later[key]
+            return fit.hindsight
+
+        return self._fitted_later.get(key, fit_now)
 
     def _end(self, at: int | None) -> int:
         """What a timeline holds: the events before a time, all of them, or all with the stray ones moved back."""
@@ -64,15 +65,14 @@ class Forecasts:
 
     def _view(self, at: int | None, half_lives: tuple[float, ...] | None) -> "_View":
         """All later times share one. Without half-lives, any will do, and best one that `predict` needs too."""
-        end, views, forecaster = self._end(at), self._views, self.fitted.forecaster
+        end, views, forecaster = self._end(at), self._views.listed(), self.fitted.forecaster
         if half_lives is None:
             usual = forecaster.heads["period"].half_lives if forecaster else ANY_HALF_LIVES
             half_lives = next((own for other, own in views if other == end), usual)
-        key = end, half_lives
-        if (view := views.get(key)) is None:
-            view = _View(self._history(end), key[1])
-            self._views = {other: own for other, own in views.items() if other[0] == end} | {key: view}
-        return view
+        for key in views:
+            if key[0] != end:
+                self._views.drop(key)
+        return self._views.get((end, half_lives), lambda: _View(self._history(end), half_lives))
 
     def scorer(self, target: MetaPath, look_ahead: LookAhead, at: int | None) -> ForecasterScorer:
         """By default, just after the last event."""
@@ -91,10 +91,14 @@ class Forecasts:
     def links(self, target: MetaPath, at: int | None) -> LinkOutlook:
         hindsight = self._hindsight([target], "period")
         forecaster, half_lives = hindsight.forecaster, hindsight.forecaster.heads["period"].half_lives
-        if (survival := self._survivals.get(id(forecaster))) is None:
+
+        def fit_now() -> Survival:
+            if forecaster is self.fitted.forecaster and self._survival.links:
+                return self._survival
             context = self._view(None, half_lives).context(forecaster.encodings, self.device)
-            survival = with_links(self._survival, hindsight, context, self.fitted.settings.seed)
-            self._survivals[id(forecaster)] = survival
+            return with_links(self._survival, hindsight, context, self.fitted.settings.seed)
+
+        survival = self._survivals.get(id(forecaster), fit_now)
         outlook = self._view(at, half_lives).outlook(survival, at, self.device)
         return LinkOutlook(outlook, self.scorer(target, "period", at))
 
@@ -127,7 +131,7 @@ class _View:
         self.timeline = Timeline(history, half_lives)
         self._outsiders = cache(partial(Outsiders, self.timeline, history.end))
         self._contexts: dict[int, Context] = {}
-        self._scorers: dict[tuple[MetaPath, LookAhead], ForecasterScorer] = {}
+        self._scorers = Memo[tuple[MetaPath, LookAhead], ForecasterScorer]()
         self._series = cache(partial(Series.of, history))
 
     def context(self, encodings: Encodings, device: torch.device) -> Context:
@@ -140,10 +144,12 @@ class _View:
         self, forecaster: Forecaster, look_ahead: LookAhead, target: MetaPath, at: int | None
     ) -> ForecasterScorer:
         history = self.timeline.graph
-        if (scorer := self._scorers.get((target, look_ahead))) is None:
+
+        def build() -> ForecasterScorer:
             context = self.context(forecaster.encodings, forecaster.heads[look_ahead].network.output.device)
             ranker = Ranker(forecaster, look_ahead, context, [target], history.end)
             now = next_moment(target_times(history, target), history)
-            scorer = ForecasterScorer(ranker, now, partial(self._outsiders, ranker.device))
-            self._scorers[target, look_ahead] = scorer
+            return ForecasterScorer(ranker, now, partial(self._outsiders, ranker.device))
+
+        scorer = self._scorers.get((target, look_ahead), build)
         return scorer if at is None else replace(scorer, now=at)

@@ -1,42 +1,42 @@
 """Answers questions about one target, at one moment. Nothing here changes the model."""
 
-import logging
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
-import torch
 
 from dhgeep._runtime.devices import batch_scale
+from dhgeep._runtime.memo import Memo
 from dhgeep.activity.outlook import WAITS, LinkOutlook
-from dhgeep.distributed.group import Group
-from dhgeep.errors import InputError
+from dhgeep.errors import DhgeepError, InputError
 from dhgeep.graph.partners import Partners, target_times, themselves
-from dhgeep.graph.schema import MetaPath
-from dhgeep.graph.sparse import batches, contains
+from dhgeep.graph.schema import MetaPath, MetaPathLike
+from dhgeep.graph.sparse import batches
 from dhgeep.graph.split import usual_span
 from dhgeep.io.bounds import Time, to_tick
 from dhgeep.io.cells import Ids, ids_as_text
 from dhgeep.io.clock import LIMIT
-from dhgeep.io.nodes import NAME
 from dhgeep.links.plan import LookAhead
 from dhgeep.links.scorer import ForecasterScorer
-from dhgeep.ops.arguments import check_range
-from dhgeep.ops.nearest import best_first
 from dhgeep.pipeline.fitted import Fitted
 from dhgeep.pipeline.forecasts import Forecasts
+from dhgeep.pipeline.similar import Neighbourhood
 from dhgeep.ranking.heuristics import Heuristics
 from dhgeep.ranking.scorer import DistanceScorer, Scorer
-
-log = logging.getLogger("dhgeep")
 
 SCORERS = ("forecaster", "distance")
 SOURCES_AT_ONCE = 1024
 ROWS_AT_ONCE = 1 << 20
+_TIMELESS = ("_pasts", "_popularity", "popular")
+
+Timing = Callable[..., dict[str, np.ndarray]]
 
 
 class Predictor:
@@ -48,7 +48,8 @@ class Predictor:
             self.graph = fitted.graph.between(-LIMIT, at, renumber=False)
         self.src_type, self.dst_type = target[0].start, target[-1].end
         self.width = self.graph.counts[self.dst_type]
-        self._at_once = SOURCES_AT_ONCE * batch_scale(forecasts.device)
+        self.at_once = SOURCES_AT_ONCE * batch_scale(forecasts.device)
+        self._pasts = Memo[MetaPath, Partners]()
 
     @cached_property
     def distance(self) -> DistanceScorer:
@@ -71,7 +72,7 @@ class Predictor:
     def _links(self) -> LinkOutlook:
         return self.forecasts.links(self.target, self.at)
 
-    def timing(self, scorer: str, horizon: float | str | None) -> Callable[..., dict[str, np.ndarray]]:
+    def timing(self, scorer: str, horizon: float | str | None) -> Timing:
         """Gives the columns of a horizon, if there is one: see LinkOutlook."""
         if horizon is None:
             return lambda *pairs: {}
@@ -82,111 +83,81 @@ class Predictor:
         ticks = self.graph.clock.duration(horizon)
         return partial(self._links, horizon=self._links.outlook.check(ticks))
 
-    @cached_property
-    def past(self) -> Partners:
-        return Partners(self.graph, self.target)
+    def past(self, path: MetaPath) -> Partners:
+        return self._pasts.get(path, partial(Partners, self.graph, path))
 
-    def excluded(self, sources: np.ndarray, new_only: bool) -> sp.csr_array:
-        """The source itself, and with `new_only` its partners so far."""
-        itself = themselves(self.target, sources, self.width)
-        return itself + self.past.of(sources) if new_only else itself
+    def excluded(self, sources: np.ndarray, paths: Sequence[MetaPath]) -> sp.csr_array:
+        """The source itself, and its partners so far along the paths."""
+        return sum((self.past(path).of(sources) for path in paths), themselves(self.target, sources, self.width))
 
-    def rank(
-        self,
-        sources: Ids | None,
-        top: int,
-        new_only: bool,
-        scorer: str,
-        candidates: Ids | None,
-        horizon: float | str | None,
-        unknown: str,
-        group: Group,
-    ) -> Iterator[pd.DataFrame]:
-        """Checks all arguments at once, and then ranks a batch at a time. In a group, the leader gets the batches."""
+    def sources(self, ids: Ids | None, unknown: str) -> tuple[pa.Array, np.ndarray]:
+        """The distinct ids, and their numbers: -1 for one that the model has not seen."""
+        find = self._finder(unknown)
+        if ids is None:
+            return self.graph.ids[self.src_type], np.arange(self.graph.counts[self.src_type])
+        return self.graph.each_once(self.src_type, text := ids_as_text(ids), find(self.src_type, text))
+
+    def _finder(self, unknown: str) -> Callable[[str, Ids], np.ndarray]:
         if unknown not in ("error", "popular"):
             raise InputError(f"unknown must be error or popular, got {unknown!r}")
-        names, numbers = self._sources(sources, unknown)
-        allowed = None if candidates is None else np.unique(self.graph.numbers(self.dst_type, candidates))
-        top = min(check_range("top", top, 1, 2**31 - 1), self.width if allowed is None else len(allowed))
-        if top == 0:
-            raise InputError(f"there is no {self.dst_type} to choose from")
-        ranker, timing = self.scorer(scorer), self.timing(scorer, horizon)
-        at_once = max(1, min(self._at_once, ROWS_AT_ONCE // (top if allowed is None else len(allowed))))
+        return self.graph.numbers if unknown == "error" else self.graph.find
 
-        def batch(first: int) -> pd.DataFrame:
-            own = numbers[first : first + at_once]
-            known = own >= 0
-            nodes, scores = np.full((len(own), top), -1), np.full((len(own), top), np.nan, np.float32)
-            for rows in self._parts(own, new_only):
-                best, their_scores = self._best(ranker, own[rows], top, new_only, allowed)
-                nodes[rows, : best.shape[1]], scores[rows, : best.shape[1]] = best, their_scores
-            if not known.all():
-                popular = self.popular if allowed is None else self.popular[np.isin(self.popular, allowed)]
-                nodes[~known] = popular[:top]
-            row, place = np.nonzero(nodes >= 0)
-            pairs = names.take(first + row), own[row], nodes[row, place]
-            frame = self._frame(*pairs, scores[row, place], ranker, {"rank": place + 1}, timing(own, nodes, scores))
-            return frame if unknown == "error" else frame.assign(basis=np.where(known[row], scorer, "popularity"))
-
-        def in_turn() -> Iterator[pd.DataFrame]:
-            starts = range(0, max(1, len(numbers)), at_once)
-            for turn in range(0, len(starts), group.size):
-                mine = [batch(first) for first in starts[turn + group.rank : turn + group.rank + 1]]
-                yield from (frame for frames in group.all_gather(mine) if group.leads for frame in frames)
-
-        return in_turn()
-
-    def _sources(self, sources: Ids | None, unknown: str) -> tuple[pa.Array, np.ndarray]:
-        """The distinct ids, and their numbers: -1 for one that the model has not seen."""
-        if sources is None:
-            return self.graph.ids[self.src_type], np.arange(self.graph.counts[self.src_type])
-        text, find = ids_as_text(sources), self.graph.numbers if unknown == "error" else self.graph.find
-        return self.graph.each_once(self.src_type, text, find(self.src_type, text))
-
-    def _named(self, sources: Ids) -> tuple[pa.Array, np.ndarray]:
+    def _named(self, ids: Ids, unknown: str) -> tuple[pa.Array, np.ndarray]:
         """Each source's id and number."""
-        numbers = self.graph.numbers(self.src_type, sources)
-        return self.graph.ids[self.src_type].take(numbers), numbers
+        numbers = self._finder(unknown)(self.src_type, ids)
+        return self._spelled(self.src_type, ids, numbers), numbers
+
+    def _spelled(self, node_type: str, ids: Ids, numbers: np.ndarray) -> pa.Array:
+        """As the graph has them, if it does."""
+        held = self.graph.ids[node_type].take(pa.array(numbers, mask=numbers < 0))
+        return pc.coalesce(held, pa.array(ids_as_text(ids), held.type)) if held.null_count else held
 
     def _nodes(self, sources: np.ndarray) -> np.ndarray:
         """Their numbers in the graph, or -1."""
         return sources
 
-    def _parts(self, sources: np.ndarray, new_only: bool) -> list[np.ndarray]:
-        """The places of the known sources, in runs whose past partners fit in memory even beside a hub."""
+    def parts(self, sources: np.ndarray, paths: Sequence[MetaPath]) -> list[np.ndarray]:
+        """The places of the known sources, in runs whose partners along the paths fit in memory even beside a hub."""
         known = np.flatnonzero(sources >= 0)
-        parts = batches(self.past.most_partners[sources[known]]) if new_only else [slice(None)]
-        return [known[part] for part in parts if len(known)]
+        sizes = sum((self.past(path).most_partners[sources[known]] for path in paths), np.zeros(len(known)))
+        return [known[part] for part in batches(sizes) if len(known)]
 
-    def _best(
-        self, ranker: Scorer, sources: np.ndarray, top: int, new_only: bool, allowed: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        excluded = self.excluded(sources, new_only)
-        if allowed is None:
-            nodes, scores = ranker.top(sources, top, excluded)
-        else:
-            listed = np.tile(allowed, (len(sources), 1))
-            listed[contains(excluded, listed)] = -1
-            scores = ranker.score(sources, listed)
-            nodes, scores = best_first(torch.from_numpy(listed).to(scores.device), scores, top)
-        return nodes.cpu().numpy(), scores.cpu().numpy()
+    @cached_property
+    def _popularity(self) -> np.ndarray:
+        """Each candidate's share of the recent links."""
+        times = self.graph.usual(target_times(self.graph, self.target))
+        counts = Heuristics(self.graph, self.target).popularity(usual_span(times) / 16 if len(times) else np.inf)
+        return counts / (counts.sum() or 1)
 
     @cached_property
     def popular(self) -> np.ndarray:
         """The candidates, those with most recent links first."""
-        times = self.graph.usual(target_times(self.graph, self.target))
-        half_life = usual_span(times) / 16 if len(times) else np.inf
-        return np.argsort(-Heuristics(self.graph, self.target).popularity(half_life), kind="stable")
+        return np.argsort(-self._popularity, kind="stable")
 
-    def score(self, src: Ids, dst: Ids, scorer: str, horizon: float | str | None) -> pd.DataFrame:
-        (ids, sources), partners = self._named(src), self.graph.numbers(self.dst_type, dst)
+    def score(self, src: Ids, dst: Ids, scorer: str, horizon: float | str | None, unknown: str) -> pd.DataFrame:
+        (ids, sources), partners = self._named(src, unknown), self._finder(unknown)(self.dst_type, dst)
         ranker, timing = self.scorer(scorer), self.timing(scorer, horizon)
-        pairs, which = np.unique(sources * self.width + partners, return_inverse=True)
+        is_known, timed = (sources >= 0) & (partners >= 0), WAITS * (horizon is not None)
+        columns = {name: np.full(len(sources), np.nan, np.float32) for name in ("score", *timed)}
+        pairs, which = np.unique(sources[is_known] * self.width + partners[is_known], return_inverse=True)
+        for name, own in self._scored(pairs, ranker, timing, list(columns)).items():
+            columns[name][is_known] = own[which]
+        scores, is_new = columns.pop("score"), (sources < 0) & (partners >= 0)
+        if is_new.any() and scorer == "forecaster":
+            scores[is_new] = self._popularity[partners[is_new]]
+        frame = self.frame(ids, sources, partners, scores, ranker, {}, columns)
+        if unknown == "error":
+            return frame
+        spelled = pd.arrays.ArrowStringArray(self._spelled(self.dst_type, dst, partners))
+        return frame.assign(dst=spelled, basis=np.select([is_known, is_new], [scorer, "popularity"], "unknown"))
+
+    def _scored(self, pairs: np.ndarray, ranker: Scorer, timing: Timing, names: list[str]) -> dict[str, np.ndarray]:
+        """For rising pairs, each a source * width + a candidate."""
         asked, first, counts = np.unique(pairs // self.width, return_index=True, return_counts=True)
-        widths, timed = 1 << np.ceil(np.log2(counts)).astype(int), WAITS * (horizon is not None)
-        columns = {name: np.empty(len(pairs), np.float32) for name in ("score", *timed)}
+        widths = 1 << np.ceil(np.log2(counts)).astype(int)
+        columns = {name: np.empty(len(pairs), np.float32) for name in names}
         for width in np.unique(widths):  # sources with about as many pairs share a batch
-            alike, at_once = np.flatnonzero(widths == width), max(1, min(self._at_once, ROWS_AT_ONCE // width))
+            alike, at_once = np.flatnonzero(widths == width), max(1, min(self.at_once, ROWS_AT_ONCE // width))
             for rows in np.split(alike, range(at_once, len(alike), at_once)):
                 real = np.arange(width) < counts[rows, None]
                 places = np.where(real, first[rows, None] + np.arange(width), 0)
@@ -194,10 +165,9 @@ class Predictor:
                 scores = ranker.score(asked[rows], listed).cpu().numpy()
                 for name, own in ({"score": scores[real]} | timing(asked[rows], listed, scores)).items():
                     columns[name][places[real]] = own
-        waits = {name: columns[name][which] for name in timed}
-        return self._frame(ids, sources, partners, columns["score"][which], ranker, {}, waits)
+        return columns
 
-    def _frame(
+    def frame(
         self,
         src: pa.Array,
         sources: np.ndarray,
@@ -207,45 +177,73 @@ class Predictor:
         rank: dict[str, np.ndarray],
         waits: dict[str, np.ndarray],
     ) -> pd.DataFrame:
+        graph = self.graph
         types = pd.arrays.ArrowStringArray(pa.repeat(pa.scalar(self.dst_type, pa.large_string()), len(scores)))
-        columns = {
-            "src": pd.arrays.ArrowStringArray(src),
-            **self._name("src", self.src_type, self._nodes(sources)),
-            **rank,
-        }
-        columns |= {"dst_type": types, "dst": self.graph.names(self.dst_type, partners)}
-        columns |= self._name("dst", self.dst_type, partners) | {"score": scores}
+        columns: dict[str, Any] = {"src": pd.arrays.ArrowStringArray(src)}
+        columns |= graph.name_column("src_name", self.src_type, self._nodes(sources)) | rank
+        columns |= {"dst_type": types, "dst": graph.id_column(self.dst_type, partners.clip(min=0))}
+        columns |= graph.name_column("dst_name", self.dst_type, partners) | {"score": scores}
         if isinstance(ranker, ForecasterScorer):
-            columns |= {f"expected_{name}": own for name, own in ranker.expected(sources, partners).items()}
+            for name, own in ranker.expected(sources, partners.clip(min=0)).items():
+                columns[f"expected_{name}"] = np.where(partners >= 0, own, np.float32("nan"))
         return pd.DataFrame(columns | waits, copy=False)
 
-    def _name(self, role: str, node_type: str, nodes: np.ndarray) -> dict[str, Any]:
-        if (names := self.graph.attributes.columns.get((node_type, NAME))) is None:
-            return {}
-        return {f"{role}_name": pd.arrays.ArrowStringArray(names.take(pa.array(nodes, mask=nodes < 0)))}
+    def at_time(self, at: int | None) -> "Predictor":
+        """With what does not depend on the time."""
+        other = Predictor(self.forecasts, self.target, self.look_ahead, at)
+        if other.graph is self.graph:
+            vars(other).update({name: own for name, own in vars(self).copy().items() if name in _TIMELESS})
+        return other
+
+    def prepare_like(self, earlier: "Predictor") -> None:
+        """Builds the caches that one of an earlier state of the model had."""
+        for name in vars(earlier).copy().keys() & {"distance", "forecaster", "popular", "_links"}:
+            getattr(self, name)
+        for path in earlier._pasts.listed():
+            self.parts(np.arange(0), [path])
+        for node_type in (self.src_type, self.dst_type):
+            self.graph.find(node_type, [""])
 
 
 class Predictors:
-    """The latest Predictor of each target, for one state of a model."""
+    """One state of a model, with the latest Predictor of each target. A query holds on to it from start to end."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self.fitted = fitted
+        self.fitted, self.graph = fitted, fitted.graph
         self.forecasts = Forecasts(fitted)
         self._latest: dict[tuple[MetaPath, LookAhead], Predictor] = {}
+        self._neighbourhoods = Memo[str, Neighbourhood]()
+        self._askers: set[int] = set()  # threads
+
+    def path(self, target: MetaPathLike | None) -> MetaPath:
+        return self.graph.only_target(self.fitted.targets) if target is None else self.graph.schema.path(target)
 
     def tick(self, at: Time | None) -> int | None:
-        graph = self.fitted.graph
+        graph = self.graph
         tick = None if at is None else to_tick(graph.clock, at)
         if tick is not None and tick < graph.last:
             last = graph.clock.show_one(graph.last)
             raise InputError(f"the model knows events up to {last}, after {at}: train with --until")
         return tick
 
-    def get(self, target: MetaPath, look_ahead: LookAhead, at: Time | None) -> Predictor:
-        tick, latest = self.tick(at), self._latest.get((target, look_ahead))
-        if latest is None or latest.at != tick:
-            predictor = Predictor(self.forecasts, target, look_ahead, tick)
-            if latest and latest.graph is predictor.graph:
-                vars(predictor).update({name: own for name, own in vars(latest).items() if name in ("past", "popular")})
-            latest = self._latest[target, look_ahead] = predictor
+    def get(self, target: MetaPathLike | None, at: Time | None = None, next: bool = False) -> Predictor:
+        look_ahead: LookAhead = "next" if next else "period"
+        key, tick = (self.path(target), look_ahead), self.tick(at)
+        self._askers.add(threading.get_ident())
+        if (latest := self._latest.get(key)) is None:
+            latest = self._latest[key] = Predictor(self.forecasts, *key, tick)
+        elif latest.at != tick:
+            latest = self._latest[key] = latest.at_time(tick)
         return latest
+
+    def neighbourhood(self, node_type: str) -> Neighbourhood:
+        return self._neighbourhoods.get(node_type, partial(Neighbourhood, self.fitted, node_type))
+
+    def followed_by(self, fitted: Fitted) -> "Predictors":
+        """Where other threads are asking, the caches are built now, so that none of them has to wait."""
+        later = Predictors(fitted)
+        for key, earlier in self._latest.copy().items() if self._askers - {threading.get_ident()} else ():
+            with suppress(DhgeepError, KeyError):  # a target that the later events no longer allow
+                (predictor := Predictor(later.forecasts, *key, None)).prepare_like(earlier)
+                later._latest[key] = predictor
+        return later

@@ -41,12 +41,12 @@ def backtest(fitted: Fitted, target: MetaPath, horizon: float | str) -> Backtest
     earlier = DHGEEP.of(replace(fitted, graph=history, forecaster=forecaster, survival=survival))
     scorers = {"forecaster": earlier.scorer(target).full_scoring} | baselines.tuned(history, target)
     runs = {name: [figures] for name, figures in future.measure(scorers, [10]).items()}
-    evaluation = Evaluation.of(runs, "ndcg@10", baselines.NAMES, {})
+    evaluation = Evaluation.of(runs, "precision@10", baselines.NAMES, {})
 
     ticks, calibration = graph.clock.duration(horizon), pd.DataFrame(columns=["probability", "linked"])
     if cut + ticks <= graph.end + 0.05 * ticks and ticks < cut - history.ticks().min():
         sources = np.random.default_rng(0).permutation(future.past.starters())[:SOURCES]
-        pairs = earlier.predict(target, history.names(target[0].start, sources), horizon=horizon)
+        pairs = earlier.predict(target, history.id_column(target[0].start, sources), horizon=horizon)
         asked, row = np.unique(graph.numbers(target[0].start, pairs.src), return_inverse=True)
         later = Partners(graph, target, cut, cut + round(ticks)).of(asked)
         pairs["linked"] = later[row, graph.numbers(target[-1].end, pairs.dst)]

@@ -3,25 +3,33 @@
 import base64
 import functools
 import io
+import warnings
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from sklearn.manifold import TSNE
-from torch.nn.functional import softplus
+from torch.nn.functional import normalize
 
 from dhgeep.activity.counts import Present, RunningCount
 from dhgeep.activity.forecast import ActivityForecast
 from dhgeep.errors import printable
+from dhgeep.graph.wording import moment
 from dhgeep.ops.count import degrees
 from dhgeep.pipeline.fitted import Fitted
 
-MAPPED_NODES = 1200
+MAPPED_NODES, FEWEST_MAPPED = 800, 12
+LONGEST_LABEL, LETTER, LINE = (
+    32,
+    0.0088,
+    0.075,
+)  # characters; and the room for one, and for a line, as shares of the map
 MOST_LINES = 6
 PAST_HORIZONS = 24
 STYLE: Any = {
@@ -37,45 +45,41 @@ STYLE: Any = {
 P = ParamSpec("P")
 
 
-def figure(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
-    @functools.wraps(draw)
-    def render(*arguments: P.args, **options: P.kwargs) -> str:
-        with mpl.rc_context(STYLE):
-            canvas, svg = Figure(figsize=(5, 3.1), layout="constrained"), io.BytesIO()
-            draw(canvas.subplots(), *arguments, **options)
-            canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+def figure(width: float = 5, height: float = 3.1) -> Callable[[Callable[Concatenate[Axes, P], None]], Callable[P, str]]:
+    def decorate(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
+        @functools.wraps(draw)
+        def render(*arguments: P.args, **options: P.kwargs) -> str:
+            with mpl.rc_context(STYLE), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
+                canvas, svg = Figure(figsize=(width, height), layout="constrained"), io.BytesIO()
+                draw(canvas.subplots(), *arguments, **options)
+                canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+            return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
-    return render
+        return render
+
+    return decorate
 
 
-def _short(name: str) -> str:
+def _short(name: str, most: int = 44) -> str:
     name = printable(name)
-    return name if len(name) <= 44 else name[:43] + "…"
+    return name if len(name) <= most else name[: most - 1] + "…"
 
 
-@figure
-def losses(axes: Axes, fitted: Fitted) -> None:
-    epochs = np.arange(1, len(fitted.curve) + 1)
-    for name in ("semantic", "node", "graph"):
-        if any(values := [epoch.losses[name] for epoch in fitted.curve]):
-            axes.plot(epochs, values, marker=".", label=name)
-    if later := [number for number, epoch in zip(epochs, fitted.curve, strict=True) if epoch.stage]:
-        axes.axvspan(later[0] - 0.5, later[-1] + 0.5, color="0.93", label="later events")
-    axes.set(xlabel="epoch", ylabel="loss")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=0.8, handlelength=1)
-
-
-@figure
-def validation(axes: Axes, figures: list[float]) -> None:
-    axes.plot(range(1, len(figures) + 1), figures, marker=".")
-    axes.plot(np.argmax(figures) + 1, max(figures), "o")
-    axes.set(xlabel="epoch", ylabel="NDCG@10 by distance")
+@figure()
+def training(axes: Axes, fitted: Fitted) -> None:
+    """The validation figure, or without one the loss."""
+    scores = [epoch.validation for epoch in fitted.curve if epoch.validation is not None]
+    values = scores if len(scores) > 1 else [epoch.losses["total"] for epoch in fitted.curve]
+    axes.plot(range(1, len(values) + 1), values, marker=".")
+    if values is scores:
+        axes.plot(np.argmax(scores) + 1, max(scores), "o", label="kept")
+        axes.legend()
+    axes.set(xlabel="epoch", ylabel="NDCG@10 by distance, on later events" if values is scores else "loss")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-@figure
+@figure()
 def quality(axes: Axes, table: pd.DataFrame) -> None:
     rows = table[table.metric == "ndcg@10"]
     for place, (scorer, own) in enumerate(rows.groupby("scorer", sort=False)):
@@ -86,7 +90,7 @@ def quality(axes: Axes, table: pd.DataFrame) -> None:
     axes.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=0.8, handlelength=1)
 
 
-@figure
+@figure()
 def calibration(axes: Axes, bins: pd.DataFrame) -> None:
     top = 1.1 * float(bins.to_numpy(float).max())
     axes.plot([0, top], [0, top], color="0.7", linestyle="--")
@@ -96,45 +100,36 @@ def calibration(axes: Axes, bins: pd.DataFrame) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-@figure
-def embedding_map(axes: Axes, fitted: Fitted) -> None:
-    graph, degree = fitted.graph, degrees(fitted.graph.index(), fitted.graph.end).numpy()
-    types = sorted(graph.counts, key=lambda kind: -graph.counts[kind])[:MOST_LINES]
-    chosen = [
-        graph.rows[kind].start + np.argsort(-degree[graph.rows[kind]], kind="stable")[: MAPPED_NODES // len(types)]
-        for kind in types
-    ]
-    vectors = fitted.embeddings[np.concatenate(chosen)].cpu().numpy()
-    points = np.pad(vectors, ((0, 0), (0, 1)))[:, :2]
-    if len(vectors) > 10 and vectors.shape[1] > 2:
-        points = TSNE(perplexity=min(30, len(vectors) / 4), max_iter=400, random_state=0).fit_transform(vectors)
-    parts = np.split(points, np.cumsum([len(rows) for rows in chosen])[:-1])
-    dots = [axes.scatter(part[:, 0], part[:, 1], s=6, alpha=0.7, linewidths=0) for part in parts]
-    axes.set_axis_off()
-    axes.legend(dots, map(_short, types), markerscale=2, loc="center left", bbox_to_anchor=(1, 0.5))
-
-
-@figure
-def weights(axes: Axes, names: list[str], values: list[float]) -> None:
-    axes.barh(range(len(names)), values, 0.6, tick_label=list(map(_short, names)))
-    axes.invert_yaxis()
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-
-
-@figure
-def half_lives(axes: Axes, fitted: Fitted) -> None:
+def embedding_map(fitted: Fitted, node_type: str) -> str | None:
+    """Of the type's busiest nodes; None where they are too few to show anything."""
     graph = fitted.graph
-    ticks = np.log(2) * fitted.axis.unit / softplus(fitted.weights["raw_decay"][:, 0]).cpu().numpy().clip(1e-9)
-    types = [kind for kind, count in graph.counts.items() if count][:12]
-    spans = np.array([np.quantile(ticks[graph.rows[kind]], [0.05, 0.5, 0.95]) for kind in types])
-    axes.errorbar(spans[:, 1], range(len(types)), xerr=np.abs(spans[:, ::2] - spans[:, 1:2]).T, fmt="o", capsize=3)
-    axes.set_yticks(range(len(types)), map(_short, types))
-    axes.margins(y=0.3)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: graph.clock.show_duration(max(0, value))))
+    degree = degrees(graph.index(), graph.end, graph.rows[node_type]).numpy()
+    nodes = np.argsort(-degree, kind="stable")[: min(MAPPED_NODES, np.count_nonzero(degree))]
+    if len(nodes) < FEWEST_MAPPED or fitted.settings.dim < 2:
+        return None
+    vectors = normalize(fitted.embeddings[graph.rows[node_type]][nodes]).cpu().numpy()
+    points = TSNE(perplexity=min(30, len(nodes) / 4), max_iter=400, random_state=0).fit_transform(vectors)
+    names, ids = graph.attributes.names(node_type, nodes), graph.ids[node_type].take(nodes)
+    return _labelled_points(points, degree[nodes], (pc.coalesce(names, ids) if names else ids).to_pylist())
 
 
-@figure
+@figure(10, 6)
+def _labelled_points(axes: Axes, points: np.ndarray, sizes: np.ndarray, labels: list[str]) -> None:
+    """The earlier ones are labelled, wherever there is room."""
+    points = (points - points.min(0)) / np.ptp(points, axis=0).clip(min=1e-9)
+    areas, boxes = 8 + 60 * sizes / sizes.max(), np.empty((0, 3))
+    axes.scatter(points[:, 0], points[:, 1], s=areas, color="C0", alpha=0.3, linewidths=0)
+    for (x, y), area, label in zip(points, areas, (_short(own, LONGEST_LABEL) for own in labels), strict=True):
+        half = LETTER * (len(label) + 3) / 2
+        if not ((np.abs(boxes[:, 0] - x) < boxes[:, 2] + half) & (np.abs(boxes[:, 1] - y) < LINE)).any():
+            boxes = np.vstack([boxes, [x, y, half]])
+            axes.scatter(x, y, s=area, color="C0", linewidths=0)
+            axes.annotate(label, (x, y), (0, 5), textcoords="offset points", ha="center", fontsize=7.5)
+    axes.set(xlim=(-0.13, 1.13), ylim=(-0.03, 1.05))
+    axes.set_axis_off()
+
+
+@figure()
 def growth(axes: Axes, fitted: Fitted, outlook: ActivityForecast, horizon: float) -> None:
     graph, present = fitted.graph, Present.of(fitted.graph)
     past = max(1, min(PAST_HORIZONS, int((present.now - present.first) // horizon)))
@@ -149,9 +144,8 @@ def growth(axes: Axes, fitted: Fitted, outlook: ActivityForecast, horizon: float
         axes.errorbar(
             0, expected, [[expected - low], [high - expected]], fmt="o", color=lines[-1].get_color(), capsize=3
         )
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda back, _: str(graph.clock.show_one(present.now + int(back * horizon)))[:10])
-    )
+    axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda back, _: moment(graph, present.now + int(back * horizon))))
     axes.set(ylabel="new events", ylim=0)
+    axes.yaxis.set_major_formatter("{x:,g}")
     axes.legend(lines, map(_short, rows.relation))

@@ -57,6 +57,12 @@ class Encoder(NamedTuple):
         kind = {"number": NUMBERS, "vector": VECTORS}.get(self.kind, LABELS)
         return column.type == kind and (kind != VECTORS or vector_length(column) in (0, len(self.landmarks)))
 
+    def limited_to(self, column: pa.Array) -> "Encoder":
+        """Without the words and labels that no cell has, such as a surname. Their places stay, and match nothing."""
+        words = _vectorizer(self.kind).build_analyzer() if self.terms else None
+        used = {term for own in _documents(column.drop_null(), self.kind) for term in words(own)} if words else ()
+        return self._replace(terms=[own if own in used else f"\0{place}" for place, own in enumerate(self.terms)])
+
     def __call__(self, column: pa.Array) -> Tensor:
         """[nodes, width]; zeros where nothing is known."""
         table, rows = torch.zeros((len(column), self.width)), np.flatnonzero(column.is_valid())

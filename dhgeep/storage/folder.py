@@ -15,7 +15,7 @@ import filelock
 
 from dhgeep._runtime.devices import is_out_of_gpu_memory
 from dhgeep._runtime.files import MANIFEST, check_reachable, flush, is_data_file, partial_name, replacing
-from dhgeep.embedding.checkpoint import RUN
+from dhgeep.embedding.checkpoint import RUN, remove_checkpoints
 from dhgeep.errors import DhgeepError, InputError
 
 FORMAT = "dhgeep"
@@ -101,10 +101,12 @@ def write(
     files: Mapping[str, Callable[[Path], None]],
     overwrite: bool,
     replaced: Version | None,
+    is_erasure: bool,
 ) -> Version:
     """`files` maps a name such as weights.safetensors to the function that writes it.
 
-    `replaced` is the model that this one continues: if that came from this folder, it must still be there.
+    `replaced` is the model that this one continues: if that came from this folder, it must still be there. After an
+    erasure, the checkpoints go too.
     """
     check_destination(folder, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
@@ -116,6 +118,8 @@ def write(
                 f"{folder} has been saved to since this model was loaded, and that work would be lost: "
                 "load it and update again, or save to another folder"
             )
+        if is_erasure:  # first, so that a model without the nodes never lies beside them
+            remove_checkpoints(folder / CHECKPOINTS)
         earlier, names = set(folder.iterdir()), {}
         try:
             for name, write_file in files.items():
@@ -131,6 +135,12 @@ def write(
             raise
         _remove_unlisted(folder, keep=set())
         return Version.of(folder)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Of a save that was cut short."""
+    with sole_writer(folder):
+        _remove_unlisted(folder, keep=set())
 
 
 def _remove_unlisted(folder: Path, keep: set[Path]) -> None:

@@ -41,7 +41,7 @@ def node_table(graph: TemporalGraph) -> pa.Table:
     return pa.table({"node_type": types, "id": pa.chunked_array(graph.ids.values())})
 
 
-def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) -> Version:
+def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None, is_erasure: bool) -> Version:
     graph = fitted.graph
 
     def write_events(file: Path) -> None:
@@ -101,7 +101,7 @@ def save(fitted: Fitted, path: Path, overwrite: bool, replaced: Version | None) 
         "curve": [epoch._asdict() for epoch in fitted.curve],
     }
     files = {"weights.safetensors": write_weights, "nodes.parquet": write_nodes, "events.parquet": write_events}
-    return folder.write(path, manifest, files, overwrite, replaced)
+    return folder.write(path, manifest, files, overwrite, replaced, is_erasure)
 
 
 def load(path: Path, device_for: Callable[[int], torch.device]) -> tuple[Fitted, Version]:

@@ -78,7 +78,7 @@ def test_a_nightly_job_reuses_the_columns_and_survives_empty_and_bad_files(cli, 
         assert (tmp_path / "model/manifest.json").read_bytes() == saved
     (tmp_path / "tonight.csv").write_text("Product;Day;Customer ID\ni1;01/12/2024;newcomer\n")
     assert "1 new events and 1 new nodes" in cli("update", "model", "tonight.csv").err
-    assert "newcomer -[orders 01/12/2024]-> i1" in cli("explain", "model", "newcomer", "i1").out
+    assert "newcomer -[orders 1 December 2024]-> i1" in cli("explain", "model", "newcomer", "i1").out
 
 
 def test_updating_into_another_folder_leaves_the_first(cli, shop_folder, tmp_path):
