@@ -35,13 +35,16 @@ visits = {"Customer ID": ["ann", "ann", "bob", "bob"], "Product": ["P2", "P6", "
 visits["Order date"] = ["2024-07-01", "2024-07-02"] * 2
 pd.DataFrame(visits).to_csv(folder / "visitors.csv", index=False)
 
-# The tutorial's shop: monthly exports, in which a negative quantity is a return, and some customers stop coming.
-days, lines = pd.date_range("2024-01-01", "2024-09-02"), []
-for number in range(150):
-    tastes = np.where(np.arange(44) % 4 == number % 4, 8, 0.5) * rng.gamma(0.8, size=44) * np.linspace(2, 1, 44)
-    leaves = rng.integers(100, 230) if rng.random() < 0.25 else len(days)
-    for day in days[:leaves][rng.random(leaves) < rng.uniform(0.015, 0.075)]:
-        for p in rng.choice(44, rng.integers(1, 4), replace=False, p=tastes / tastes.sum()):
+# The tutorial's shop: monthly exports, in which a negative quantity is a return. Customers have tastes, often come back
+# for what goes with their last purchase, and some stop coming.
+days, lines = pd.date_range("2024-01-01", "2024-09-07"), []
+for number in range(200):
+    tastes = np.where(np.arange(44) % 4 == number % 4, 5, 0.5) * rng.gamma(1.5, size=44) * np.linspace(2, 1, 44)
+    leaves, basket = rng.integers(120, 230) if rng.random() < 0.2 else len(days), []
+    for day in days[:leaves][rng.random(leaves) < rng.uniform(0.015, 0.06)]:
+        following = [(p + 4) % 44 for p in basket if rng.random() < 0.4]
+        basket = sorted({*following, *rng.choice(44, rng.integers(1, 3), p=tastes / tastes.sum())})
+        for p in basket:
             lines.append((day, f"C{number + 101}", f"P{p}", names[p], rng.integers(1, 4)))
             if rng.random() < 0.04:
                 lines.append((day + pd.Timedelta(days=5), *lines[-1][1:4], -1))
@@ -51,5 +54,5 @@ for part in ("exports", "nightly"):
     (folder / "tutorial" / part).mkdir(parents=True, exist_ok=True)
 for month, own in sales[sales.Date < "2024-09-01"].groupby(sales.Date.dt.strftime("%Y-%m")):
     own.to_csv(folder / f"tutorial/exports/sales-{month}.csv", index=False)
-for day in ("2024-09-01", "2024-09-02"):
+for day in days[days >= "2024-09-01"].strftime("%Y-%m-%d"):
     sales[sales.Date == day].to_csv(folder / f"tutorial/nightly/sales-{day}.csv", index=False)

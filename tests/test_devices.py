@@ -52,7 +52,8 @@ def test_every_verb_runs_on_a_gpu_and_answers_as_the_cpu_does(gpu, cli):
     run(f"train data/catalogue.toml --dim 8 --epochs 2 --batch-size 100 --checkpoint-every {every}")
     for line in (
         "predict model --horizon 14d --new-only --top 100",
-        "predict model --next",
+        "predict model --next --exclude buys --max-per-candidate 12",
+        "similar model product",
         "predict model --scorer distance",
         "predict model --pairs pairs.csv --horizon 14d",
         "predict model --candidates products.txt",
@@ -66,6 +67,7 @@ def test_every_verb_runs_on_a_gpu_and_answers_as_the_cpu_does(gpu, cli):
     assert "P3" in run("explain model 007 P3")
     run("update model data/orders-july.csv --nodes data/catalogue.csv")
     run("predict model --target ^buys/buys --top 1")
+    assert len(DHGEEP.load("model", device=gpu).forget("product", ["P3"]).predict(next=True))
     run("report model")
     shop(600).to_csv("shop.csv", index=False)
     for name, part in (("train", slice(400)), ("valid", slice(400, 500)), ("test", slice(500, None))):

@@ -21,6 +21,7 @@ from dhgeep.io.clock import LIMIT, Clock
 
 NODE_COLUMNS = ("node_type", "id", "name", "expected", "probability", "median_wait")
 FEWEST_PERIODS, RECENT_HORIZONS = 3, 12  # a regular was active in so many of the latest
+LOST_AFTER = 4  # horizons of silence, after which a regular is no longer at risk but gone
 
 
 @dataclass
@@ -92,7 +93,8 @@ def _overdue(edges: Edges, clock: Clock, now: int, horizon: float) -> pd.DataFra
     rows = rows.sort_values("time")
     by_node = rows.assign(gap=rows.groupby("node").time.diff()).groupby("node")
     table = by_node.time.agg(events="size", last_event="max")
-    table = table[(by_node.period.nunique() >= FEWEST_PERIODS) & (now - table.last_event > by_node.gap.max())]
+    is_regular = (by_node.period.nunique() >= FEWEST_PERIODS) & (by_node.period.min() < LOST_AFTER)
+    table = table[is_regular & (now - table.last_event > by_node.gap.max())]
     return table.assign(last_event=clock.show(table.last_event.to_numpy()))
 
 

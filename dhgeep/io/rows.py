@@ -206,12 +206,9 @@ class EventRows:
             for place, gap in missing.items():
                 gaps[place] = gaps.get(place, False) | (gap & ~surely)
         if unwanted := int((rows & ~kept).sum()):
-            log.info(
-                "%s: %s rows do not meet %s",
-                listed(self.table.labels, 1),
-                f"{unwanted:,}",
-                " and ".join(self.columns.where),
-            )
+            count = f"{unwanted:,} rows do" if unwanted > 1 else "1 row does"
+            condition = " and ".join(self.columns.where) + f" for {self.columns.relation}" * bool(self.columns.relation)
+            log.info("%s: %s not meet %s", listed(self.table.labels, 1), count, condition)
         return kept
 
     def _check_is_value(self, comparison: Comparison, column: pa.ChunkedArray) -> None:

@@ -13,7 +13,7 @@ from dhgeep.graph.wording import clause, counted, did, when
 from dhgeep.io.clock import STATIC
 from dhgeep.ops.timeline import Timeline
 
-CLEAR = 0.1  # the least support that is worth a word
+SLIGHT, CLEAR = 0.02, 0.1  # the least support that is worth a second sentence: of paths, and of anything else
 COMPARED, CONVINCING = 8, 10  # partners of the source, as examples; and others who share one with the candidate
 KINDS_IN_WORDS = {
     "attributes": "Its attributes are like those of {}'s recent choices.",
@@ -57,7 +57,7 @@ class Reasons:
             for step in ties[:1] + [step for step in ties[1:2] if abs(direct[step]) > CLEAR]
         ]
         strongest = max(longer.values(), key=_support, default=[])
-        if strongest and len(sentences) < 2:
+        if len(sentences) < 2 and _support(strongest) > SLIGHT * len(sentences):
             is_named = sentences and self.target[0].start != self.target[-1].end
             sentences.append(self._through(strongest, f"this {self.target[-1].end}" if is_named else self.dst))
         kind = max(KINDS_IN_WORDS, key=lambda kind: by_kind.get(kind, 0))

@@ -13,6 +13,7 @@ from dhgeep.errors import InputError, listed
 from dhgeep.graph.merge import held_rows
 from dhgeep.graph.schema import Relation
 from dhgeep.graph.temporal import TemporalGraph
+from dhgeep.graph.wording import counted
 from dhgeep.io.cells import Ids, ids_as_text
 from dhgeep.pipeline.fitted import Fitted
 from dhgeep.signals.context import Encodings
@@ -26,10 +27,14 @@ def without_nodes(fitted: Fitted, node_type: str, ids: Ids, unknown: str) -> Fit
     if unknown not in ("error", "skip"):
         raise InputError(f"unknown must be error or skip, got {unknown!r}")
     graph, text = fitted.graph, ids_as_text(ids)
-    nodes = (graph.numbers if unknown == "error" else graph.find)(node_type, text)
+    nodes = graph.find(node_type, text)
     if (nodes < 0).any():
-        skipped = [repr(own) for own, node in zip(text, nodes, strict=True) if node < 0]
-        log.warning("skipped %s: the model has no such %s", listed(skipped, 3), node_type)
+        absent = listed((repr(own) for own, node in zip(text, nodes, strict=True) if node < 0), 3)
+        if unknown == "error":  # with no near miss, which would be someone else
+            raise InputError(
+                f"no {node_type} has the id {absent}, so nothing was forgotten; --unknown skip passes over such ids"
+            )
+        log.warning("skipped %s: the model has no such %s", absent, node_type)
     gone = {kind: np.zeros(count, bool) for kind, count in graph.counts.items()}
     gone[node_type][nodes[nodes >= 0]] = True
     edges = {r: gone[r.src_type][own.src] | gone[r.dst_type][own.dst] for r, own in graph.edges.items()}
@@ -63,12 +68,8 @@ def _without(fitted: Fitted, edges: Mapping[Relation, np.ndarray], nodes: Mappin
         vectors = forecaster.vectors and _renumbered(forecaster.vectors, kept)
         forecaster = replace(forecaster, encodings=encodings, vectors=vectors)
     lost = {kind: count - graph.counts.get(kind, 0) for kind, count in old.counts.items()}
-    by_type = listed(f"{count:,} {kind}" for kind, count in lost.items() if count)
-    log.info(
-        "forgot %s events and %s",
-        f"{old.num_events - graph.num_events:,}",
-        f"these nodes: {by_type}" if by_type else "no nodes",
-    )
+    parts = [counted(count, kind) for kind, count in lost.items() if count]
+    log.info("forgot %s", " and ".join([*parts, counted(old.num_events - graph.num_events, "event")]))
     return replace(fitted, graph=graph, weights=weights, forecaster=forecaster, survival=survival)
 
 

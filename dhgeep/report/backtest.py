@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from dhgeep.evaluation import baselines
-from dhgeep.evaluation.held_out import HeldOutLinks
+from dhgeep.evaluation.held_out import KINDS, HeldOutLinks
 from dhgeep.evaluation.result import Evaluation
 from dhgeep.graph.partners import Partners, target_times
 from dhgeep.graph.schema import MetaPath
+from dhgeep.graph.sparse import entry_rows
 from dhgeep.graph.split import cut_at_share
 from dhgeep.links.plan import forecast_obstacle
 from dhgeep.model import DHGEEP
@@ -19,6 +20,7 @@ from dhgeep.pipeline.learning import learn
 
 SOURCES = 1000
 BINS = 8
+FEWEST_REPEATS = 0.05
 
 
 class Backtest(NamedTuple):
@@ -40,7 +42,11 @@ def backtest(fitted: Fitted, target: MetaPath, horizon: float | str) -> Backtest
     forecaster, survival = learn(history, [target], fitted.metapaths, seed, device, has_next=False)
     earlier = DHGEEP.of(replace(fitted, graph=history, forecaster=forecaster, survival=survival))
     scorers = {"forecaster": earlier.scorer(target).full_scoring} | baselines.tuned(history, target)
-    runs = {name: [figures] for name, figures in future.measure(scorers, [10]).items()}
+    # Where links hardly repeat, as with films, a rule that offers past partners again would be too easy to beat.
+    links = future.sources[entry_rows(future.truth)], future.truth.indices
+    repeats = future.past.joins(*(own[links[1] < future.width] for own in links)).sum() / future.truth.nnz
+    kinds = KINDS if repeats >= FEWEST_REPEATS else ["new"]
+    runs = {name: [figures] for name, figures in future.measure(scorers, [10], kinds).items()}
     evaluation = Evaluation.of(runs, "precision@10", baselines.NAMES, {})
 
     ticks, calibration = graph.clock.duration(horizon), pd.DataFrame(columns=["probability", "linked"])

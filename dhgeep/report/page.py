@@ -11,7 +11,7 @@ import pandas as pd
 from dhgeep._runtime.files import replacing
 from dhgeep._runtime.versions import versions
 from dhgeep.activity.counts import Present, RunningCount
-from dhgeep.activity.forecast import FEWEST_PERIODS, RECENT_HORIZONS
+from dhgeep.activity.forecast import FEWEST_PERIODS, LOST_AFTER, RECENT_HORIZONS
 from dhgeep.errors import printable
 from dhgeep.graph import wording
 from dhgeep.graph.partners import step_matrix
@@ -25,6 +25,7 @@ from dhgeep.report import figures
 from dhgeep.report.backtest import backtest
 
 SAMPLE_SOURCES, SHOWN_AT_RISK = 4, 10
+BUSY = (0.02, 0.3)  # where the samples lie among the active sources, as shares from the busiest
 MOST_RELATIONS = 4  # the busiest, where every relation is a target
 USUAL_HORIZONS = ("1h", "1d", "7d", "14d", "30d", "90d", "1y")
 RULES = {
@@ -57,10 +58,12 @@ def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float 
         outlook, length = model.forecast(horizon), graph.clock.duration(horizon)
         growth = outlook.growth.assign(before=[_latest(graph, name, length) for name in outlook.growth.relation])
         targets = [target for target in targets if not forecast_obstacle(graph, target)]
+        asked = [graph.schema.name(target[0].relation) for target in targets[:1]]
+        growth = growth.assign(is_asked=growth.relation.isin(asked))
         content |= {
             "horizon": wording.length_of_time(graph.clock, length),
             "outlook": outlook,
-            "relations": growth.sort_values("expected", ascending=False, kind="stable"),
+            "relations": growth.sort_values(["is_asked", "expected"], ascending=False),
             "growth": figures.growth(fitted, outlook, length),
             "targets": [_target(model, target, horizon) for target in targets],
         }
@@ -104,6 +107,7 @@ def _at_risk(model: DHGEEP, step: Step, horizon: float | str) -> dict[str, Any]:
         assert last is not None
         row |= {"label": graph.label(step.start, node), "last": wording.moment(graph, last.max())}
     facts = {"count": len(table), "rows": rows, "step": step, "fewest": FEWEST_PERIODS, "recent": RECENT_HORIZONS}
+    facts["lost_after"] = LOST_AFTER
     return {"at_risk": facts}
 
 
@@ -112,7 +116,7 @@ def _samples(model: DHGEEP, target: MetaPath, horizon: float | str) -> list[dict
     graph, src_type, dst_type = model.graph, target[0].start, target[-1].end
     recent = step_matrix(graph, target[0], half_life=graph.clock.duration(horizon)).sum(axis=1)
     active = np.argsort(-recent, kind="stable")[: np.count_nonzero(recent)]
-    places = np.unique((len(active) * np.geomspace(0.02, 0.3, SAMPLE_SOURCES)).astype(int))
+    places = np.unique((len(active) * np.geomspace(*BUSY, SAMPLE_SOURCES)).astype(int))
     sources = graph.id_column(src_type, active[places])
     lists = [
         model.predict(target, sources, top=1, new_only=own, horizon=horizon).assign(is_new=own) for own in (True, False)
@@ -142,10 +146,11 @@ def _target(model: DHGEEP, target: MetaPath, horizon: float | str) -> dict[str, 
         table = held_out.evaluation.table
         precision = table[table.metric == "precision@10"]
         hits = 10 * precision.pivot(index="scorer", columns="links", values="value").reindex(list(RULES))
+        hits = hits.filter(["all", "new"])
         section |= {
             "cut": wording.moment(graph, held_out.cut),
             "hits": hits,
-            "rival": hits["all"].drop("forecaster").idxmax(),
+            "rival": hits.iloc[1:, 0].max(),
             "is_clear": held_out.evaluation.facts["beats_baselines"],
             "asked": int(precision.queries.max()),
             "verdict": held_out.evaluation.verdict,

@@ -10,6 +10,8 @@ from helpers import COLUMNS, QUICK, python, shop, table
 
 import dhgeep
 from dhgeep._runtime.devices import cuda_obstacle
+from dhgeep.cli.terminal import progress_bar
+from dhgeep.embedding.schedule import Progress
 
 ROOT = Path(__file__).parents[2]
 ODD_IDS = ["007", "NA", "a b", 'say "hi", you', "é", "-5", "@name", "=1+1", "<script>alert(1)</script>", "$\\bad{$"]
@@ -61,15 +63,14 @@ def test_exports_agree(cli, odd):
 
 
 def test_the_report_is_self_contained_and_keeps_ids_as_text(cli, odd, monkeypatch):
-    monkeypatch.setattr("dhgeep.report.page.SAMPLE_SOURCES", 10)
+    monkeypatch.setattr("dhgeep.report.page.SAMPLE_SOURCES", 30)
+    monkeypatch.setattr("dhgeep.report.page.BUSY", (0.02, 0.99))
     assert cli("report", odd).status == 0
     page = Path("report.html").read_text()
     assert "&lt;script&gt;alert(1)" in page
     assert "<script" not in page
     assert set(re.findall(r'(?:src|href)="(.{10})', page)) == {"data:image"}
-    assert all(
-        f'alt="{title}' in page for title in ("Quality", "Calibration", "Observed", "Map", "Half-lives", "Losses")
-    )
+    assert all(f'alt="{title}' in page for title in ("Quality", "Calibration", "Observed", "Map", "Training"))
 
 
 @pytest.mark.parametrize(
@@ -198,3 +199,19 @@ def test_one_long_id_does_not_swell_an_export(cli):
     assert cli("export", "model", "--out", "e.npz").status == 0
     assert Path("e.npz").stat().st_size < 200_000 and "x" * 20_000 in np.load("e.npz")["id"]
     assert "export as .parquet" in cli("export", "model", "--out", "e.npy").err
+
+
+def test_a_log_has_each_stage_once_and_a_time_left_only_for_steady_work(monkeypatch, capsys):
+    now = [0.0]
+    monkeypatch.setattr("dhgeep.cli.terminal.time.monotonic", lambda: now[0])
+    stages = [("epoch 1", False)] * 40 + [("epoch 2", False)] * 40 + [("replay", True)] * 100
+    with progress_bar() as observe:
+        for second, (task, is_steady) in enumerate(stages):
+            now[0] = second
+            observe(Progress(task, (now[0] - 80) / 100 if is_steady else now[0] / 1000, None, is_steady))
+    assert capsys.readouterr().err.splitlines() == [
+        "epoch 1: 0:05 so far",
+        "epoch 2: 0:40 so far",
+        "replay: 1:20 so far",
+        "replay: 2:20 so far, about 0:40 left",
+    ]
