@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BUILDS_ON = {"predictions.md": ROOT / "docs/own-data.md"}
+BUILDS_ON = dict.fromkeys(["predictions.md", "changes.md"], ROOT / "docs/own-data.md")
 
 
 def examples(page):

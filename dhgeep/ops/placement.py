@@ -10,8 +10,8 @@ from dhgeep._runtime.devices import CPU, cuda_obstacle, is_out_of_gpu_memory, na
 from dhgeep.errors import InputError
 from dhgeep.ops.trial import differing_ops
 
-# Events. Below them, starting the GPU takes longer than it saves; docs/gpu.md has the measurements.
-FEWEST_TRAINED, FEWEST_ASKED = 20_000, 1_000_000
+# Events. Starting a GPU takes seconds, and a single query is quicker on the CPU.
+FEWEST_TRAINED, FEWEST_ASKED = 100_000, 1_000_000
 
 
 def gpu_fault(gpu: torch.device) -> str | None:
