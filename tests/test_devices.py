@@ -42,7 +42,7 @@ def fitted(events=300, **options):
 def test_every_verb_runs_on_a_gpu_and_answers_as_the_cpu_does(gpu, cli):
     def run(line, device="cuda"):
         done = cli(*line.split(), "--device", device)
-        assert done.status == 0, (line, done.err)
+        assert done.status == 0 and "CUDA graph" not in done.err, (line, done.err)
         return done.out
 
     Path("data").symlink_to(DATA)
@@ -100,6 +100,15 @@ def test_a_captured_step_reads_each_calls_arguments(gpu):
     for number in range(1, 9):
         steps.run(lambda values, factor: total.add_(factor * values.sum()), torch.full([1 + number % 2], number), 2)
     assert total == 2 * (2 + 4 + 6 + 8) + 4 * (1 + 3 + 5 + 7)
+
+
+def test_a_step_that_cannot_be_captured_is_run_as_it_is(gpu, caplog):
+    steps, total = CapturedSteps(gpu), torch.zeros((), device=gpu)
+    refusing = patch.object(CapturedSteps, "_captured", side_effect=RuntimeError("not permitted"))
+    with refusing if _C.CUDA_VERSION == "simulated" else nullcontext():
+        for number in range(1, 5):
+            steps.run(lambda value: total.add_(value.item()), torch.tensor(number))
+    assert total == 10 and caplog.text.count("a CUDA graph failed") == 1
 
 
 def test_the_simulation_refuses_what_cuda_does():

@@ -1,5 +1,6 @@
 """Repeats a training step as a CUDA graph: launching its hundred small kernels one by one takes longer than they do."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+from dhgeep._runtime.devices import is_out_of_gpu_memory
 
 
 @cache
@@ -32,7 +35,7 @@ class CapturedSteps:
         self.device = device
         self._pool: Any = None  # of memory, which its graphs share
         self._inputs: dict[tuple[Any, ...], list[Any]] = {}
-        self._replays: dict[tuple[Any, ...], Callable[[], None]] = {}
+        self._replays: dict[tuple[Any, ...], Callable[[], None] | None] = {}
 
     def run(self, step: Callable[..., None], *arguments: Any) -> None:
         """All that changes between steps must be among the arguments, whose tensors may come from the CPU. The step
@@ -50,8 +53,19 @@ class CapturedSteps:
             if isinstance(own, Tensor):
                 held.copy_(own, non_blocking=True)
         if key not in self._replays:
-            self._replays[key] = self._captured(partial(step, *inputs))
-        self._replays[key]()
+            self._replays[key] = self._captured_if_possible(partial(step, *inputs))
+        (self._replays[key] or partial(step, *inputs))()
+
+    def _captured_if_possible(self, step: Callable[[], None]) -> Callable[[], None] | None:
+        """What a graph can hold differs between versions of torch. A capture runs nothing, so none is half done."""
+        try:
+            return self._captured(step)
+        except RuntimeError as error:
+            if is_out_of_gpu_memory(error):
+                raise
+            reason = str(error.__context__ or error).partition("\n")[0]
+            logging.getLogger("dhgeep").warning("training is slower, since a CUDA graph failed: %s", reason)
+            return None
 
     def _captured(self, step: Callable[[], None]) -> Callable[[], None]:
         graph = torch.cuda.CUDAGraph()

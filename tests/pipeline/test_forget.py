@@ -19,7 +19,9 @@ def saved(tmp_path_factory):
     events = shop(1200).replace({"u3": SECRETS[0]})
     cards = events.drop_duplicates("src").assign(relation="holds", dst_type="card", time=None)
     cards["dst"] = np.where(cards.src == SECRETS[0], SECRETS[2], "shared")
-    users = pd.DataFrame({"id": cards.src, "town": np.where(cards.src == SECRETS[0], SECRETS[1], "t" + cards.src.str[-1])})
+    users = pd.DataFrame(
+        {"id": cards.src, "town": np.where(cards.src == SECRETS[0], SECRETS[1], "t" + cards.src.str[-1])}
+    )
     graph = TemporalGraph.from_events(pd.concat([events, cards]).astype({"time": "Int64"}))
     model = quick(graph.with_nodes(users, type="user", name="town", features=["town"]), "buys")
     model.save(folder := tmp_path_factory.mktemp("secret") / "model")
