@@ -153,7 +153,7 @@ class DHGEEP:
 
     def _start_from(self, fitted: Fitted | None, intensity: HawkesIntensity | None) -> DHGEEP:
         with self._updating:
-            self._intensity, self._is_updated = intensity, False
+            self._intensity, self._is_updated, self._has_forgotten = intensity, False, False
             return self._adopt(fitted)
 
     def update(

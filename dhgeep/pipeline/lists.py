@@ -55,9 +55,8 @@ class RankedLists:
         if options.max_per_candidate is not None:
             check_range("max_per_candidate", options.max_per_candidate, 1, 2**31 - 1)
             check_rows(4 * self.rows, "ask for fewer sources, or without max_per_candidate")
-        self.paths = [predictor.target] * options.new_only + list(
-            map(self._checked, graph.schema.paths(options.exclude or ()))
-        )
+        self.paths = [self._checked(path) for path in graph.schema.paths(options.exclude or ())]
+        self.paths += [predictor.target] if options.new_only else []
         self.barred = None if options.barred is None else self._read_barred(options.barred)
         self.ranker, self.timing = predictor.scorer(options.scorer), predictor.timing(options.scorer, options.horizon)
 

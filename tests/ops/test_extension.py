@@ -141,8 +141,9 @@ def spoil(value, draw):
     extreme = draw(EXTREMES)
     filled = torch.full_like(value, torch.nan if value.is_floating_point() and extreme == 3 else extreme)
     last = value.flatten().index_fill(0, torch.tensor(value.numel() - 1), extreme).view(value.shape)
-    shapes = [value[:0], value[1:], value[..., :0], value[..., 1:].contiguous(), value[None], value.sum()]
-    changes = [filled, last, *shapes, value.double(), value.repeat_interleave(2, -1)[..., ::2], None]
+    rows = torch.atleast_1d(value)
+    shapes = [rows[:0], rows[1:], rows[..., :0], rows[..., 1:].contiguous(), value[None], value.sum()]
+    changes = [filled, last, *shapes, value.double(), rows.repeat_interleave(2, -1)[..., ::2], None]
     return changes[draw(st.integers(0, len(changes) - 1))]
 
 
