@@ -20,6 +20,7 @@ ISO_START = r"\d{4}-\d\d-\d\d"
 MOST_TRIED = 100_000  # distinct times on which a suggested pattern is tried
 
 _TIME_OF_DAY = re.compile(r"(?<!\d)\d\d?:\d\d(:\d\d)?(\.\d+)?(\s*[ap]m)?(\s*(?:Z|UTC|GMT|[+-]\d\d:?\d\d))?$", re.I)
+_HAS_YEAR = "%[YyGcx]"
 
 
 def read_moments(values: pa.Array) -> tuple[np.ndarray, Clock]:
@@ -71,7 +72,7 @@ def read_pattern(text: pa.Array, pattern: str) -> tuple[np.ndarray, Clock]:
     moments = _parse(distinct, pattern)
     if moments.isna().any():
         raise _unknown_spelling(text, int(moments.isna()[codes].argmax()), f"does not fit the format {pattern}")
-    if not re.search("%[YyGcx]", pattern) and {1, 12} <= set(moments.month):
+    if not re.search(_HAS_YEAR, pattern) and {1, 12} <= set(moments.month):
         raise InputError(f"the time format {pattern!r} has no year, and these times pass a new one: add the year")
     if "%y" in pattern and moments.year.min() < 1975 and moments.year.max() > 2060:
         raise InputError("years of two digits are read as 1969 to 2068, and these lie at both ends: write all four")
@@ -94,6 +95,8 @@ def _check_pattern(pattern: str) -> None:
 
 def _parse(text: pd.Index, pattern: str) -> pd.DatetimeIndex:
     """Programs leave out a fraction of a second where it is 0, so it may be there or not."""
+    if not re.search(_HAS_YEAR, pattern):  # Python 3.15 no longer assumes this one
+        text, pattern = "1900 " + text, "%Y " + pattern
 
     def parse(pattern: str) -> pd.DatetimeIndex:
         return pd.to_datetime(text, format=pattern, errors="coerce", utc="%z" in pattern.lower())

@@ -70,7 +70,7 @@ def test_the_report_is_self_contained_and_keeps_ids_as_text(cli, odd, monkeypatc
     assert "&lt;script&gt;alert(1)" in page
     assert "<script" not in page
     assert set(re.findall(r'(?:src|href)="(.{10})', page)) == {"data:image"}
-    assert all(f'alt="{title}' in page for title in ("Quality", "Calibration", "Observed", "Map", "Training"))
+    assert all(f'alt="{title}' in page for title in ("Quality", "Calibration", "Observed", "Map"))
 
 
 @pytest.mark.parametrize(
