@@ -43,6 +43,11 @@ VERBS = {
     "train --all-targets": Verb("events.parquet --out all", GRAPH, "dhgeep.DHGEEP().fit(graph, all_targets=True)"),
     "predict": Verb("model --sources sources.txt", MODEL, "model.predict(sources=sources)"),
     "predict --horizon 7d": Verb("model --sources sources.txt", MODEL, "model.predict(sources=sources, horizon='7d')"),
+    "predict --max-per-candidate 20": Verb(
+        "model --sources sources.txt", MODEL, "model.predict(sources=sources, max_per_candidate=20)"
+    ),
+    "similar": Verb("model {src_type} --ids sources.txt", MODEL, "model.similar('{src_type}', sources)"),
+    "forget": Verb("model {src_type} --ids one.txt --out forgot", MODEL, "model.forget('{src_type}', sources[:1])"),
     "explain": Verb("model {src} {dst}", MODEL, "model.explain('{src}', '{dst}')"),
     "forecast": Verb("model --horizon 7d", MODEL, "model.forecast('7d')"),
     "update": Verb("model late.parquet --out updated", MODEL, "model.update('late.parquet')"),
@@ -95,7 +100,8 @@ def write_inputs(name: str) -> dict[str, str]:
     events[is_late].to_parquet("late.parquet")
     own = events[~is_late & (events.relation == target)]
     pd.Series(own.src.unique()[:SOURCES]).to_csv("sources.txt", index=False, header=False)
-    return {"target": target, "src": own.src.iloc[-1], "dst": own.dst.iloc[-1]}
+    own.src.head(1).to_csv("one.txt", index=False, header=False)
+    return {"target": target, "src_type": own.src_type.iloc[0], "src": own.src.iloc[-1], "dst": own.dst.iloc[-1]}
 
 
 def main() -> None:

@@ -80,7 +80,7 @@ def test_new_only_gives_the_same_in_small_parts(shop_model, monkeypatch):
 
 
 def test_the_limit_on_rows_counts_only_the_candidates(shop_model, monkeypatch):
-    monkeypatch.setattr("dhgeep.model.MOST_ROWS", 200)
+    monkeypatch.setattr("dhgeep.ops.arguments.MOST_ROWS", 200)
     assert len(shop_model.predict(top=20_000, candidates=iter(["i1", "i2"]))) == 2 * 60
     with pytest.raises(InputError, match="predict_batches"):
         shop_model.predict(top=20_000)
