@@ -29,12 +29,12 @@ lint: .venv/installed
 # A second build, from the sdist so that a file missing there is noticed. Python itself needs the runtimes preloaded.
 sanitize: .venv/installed
 	rm -rf build/sdist && $(BIN)/python -m build --sdist --outdir build/sdist > /dev/null
-	DHGEEP_CUDA=0 DHGEEP_SANITIZE=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized build/sdist/*
+	DHGEEP_CUDA=0 DHGEEP_ISA=baseline DHGEEP_SANITIZE=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/sanitized build/sdist/*
 	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture=sys tests/ops -k "not forked"
 
 # A build that runs the GPU's warps on the host, lane by lane.
 lanes: .venv/installed
-	DHGEEP_LANES=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/lanes .
+	DHGEEP_ISA=baseline DHGEEP_LANES=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/lanes .
 	PYTHONPATH=build/lanes $(BIN)/pytest tests/ops

@@ -29,6 +29,11 @@ PYBIND11_MODULE(_C, module) {
 #else
   module.attr("THREADED") = false;
 #endif
+  constexpr const char* kNames[] = {"baseline", "avx2", "avx512"};
+  module.attr("INSTRUCTION_SET") = kNames[instruction_set()];
+  if (instruction_set() > widest_supported())
+    throw py::import_error(
+        "this processor lacks the instruction set that DHGEEP_ISA forced: reinstall dhgeep without it");
   py::class_<Launch>(module, "Launch").def(py::init([](int threads, int gpu, uintptr_t stream) {
     require(threads >= 1, "an op needs a thread");
     return Launch{threads, gpu, stream};

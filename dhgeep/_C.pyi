@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 CUDA_VERSION: str | None
+INSTRUCTION_SET: str
 THREADED: bool
 MAX_WALKS: int
 

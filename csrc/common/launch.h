@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <type_traits>
 
+#include "common/instruction_sets.h"
 #include "common/team.h"
 
 namespace dhgeep {
@@ -51,11 +52,6 @@ void for_each_on_gpu(const Item&, int64_t, const Launch&) {
   throw std::runtime_error("dhgeep was built without CUDA: reinstall it with nvcc on the PATH");
 }
 #endif
-
-template <class Item>
-VECTORISED void for_range(const Item item, int64_t begin, int64_t end) {
-  for (int64_t i = begin; i < end; ++i) item(i);
-}
 
 template <class Item>
 void for_each(const Item& item, int64_t count, int64_t grain, const Launch& launch) {

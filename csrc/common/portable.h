@@ -10,15 +10,6 @@
 #define HOST_DEVICE inline
 #endif
 
-// One copy per instruction set, chosen when the library loads, so that a wheel runs on any processor.
-#if !defined(__x86_64__) || !defined(__GLIBC__) || defined(__clang__) || defined(DHGEEP_ONE_COPY)
-#define VECTORISED
-#elif __GNUC__ >= 12
-#define VECTORISED __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define VECTORISED __attribute__((flatten, target_clones("avx512f", "avx2", "default")))
-#endif
-
 namespace dhgeep {
 
 HOST_DEVICE void prefetch([[maybe_unused]] const void* address) {

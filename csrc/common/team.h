@@ -3,10 +3,8 @@
 // `in_turn`, `from` and `sync` together.
 #pragma once
 
-#include "common/portable.h"
-#ifndef __CUDACC__
 #include "common/pack.h"
-#endif
+#include "common/portable.h"
 
 #ifdef DHGEEP_LANES
 #include "common/lanes.h"
@@ -149,16 +147,18 @@ struct Team : TeamOf<Members> {
 
   HOST_DEVICE static bool leads() { return member() == 0; }
 
-  HOST_DEVICE static void copy(const float* __restrict from, float* __restrict to, int64_t width) {
+  template <int kPack>
+  HOST_DEVICE static void copy(Packs<kPack>, const float* __restrict from, float* __restrict to, int64_t width) {
 #if !defined(__CUDACC__) && !defined(IN_WARPS)
-    if (width >= kPack) return packed_copy(from, to, width);
+    if (width >= kPack) return Packs<kPack>::copy(from, to, width);
 #endif
     for (int64_t c = member(); c < width; c += kMembers) to[c] = from[c];
   }
 
-  HOST_DEVICE static float squared_distance(const float* a, const float* b, int64_t width) {
+  template <int kPack>
+  HOST_DEVICE static float squared_distance(Packs<kPack>, const float* a, const float* b, int64_t width) {
 #if !defined(__CUDACC__) && !defined(IN_WARPS)
-    if (width >= kPack) return packed_squared_distance(a, b, width);
+    if (width >= kPack) return Packs<kPack>::squared_distance(a, b, width);
 #endif
     float part = 0;
     for (int64_t c = member(); c < width; c += kMembers) part += (a[c] - b[c]) * (a[c] - b[c]);

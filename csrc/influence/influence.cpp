@@ -1,6 +1,5 @@
 #include "influence/influence.h"
 
-#include <cstring>
 #include <memory>
 #include <numeric>
 
@@ -84,45 +83,43 @@ struct SumPulls {
   const InfluenceScatter& in;
   const std::vector<Share>& shares;
 
-  void operator()(int64_t row) const {
+  template <int kPack>
+  void operator()(int64_t row, Packs<kPack>) const {
     in.delta_grad[row] = 0;
     for (const Share& share : shares) in.delta_grad[row] += share.delta_grad[row];
     if (in.dim < kPack) {
-      for (int64_t c = 0; c < in.dim; ++c) sum<float, 1>(row, c);
+      for (int64_t c = 0; c < in.dim; ++c) sum<1, 1>(row, c);
       return;
     }
     for (int64_t c = 0; c < in.dim;) {
       const int64_t packs = (in.dim - c + kPack - 1) / kPack;
-      c += packs > 7   ? sum<Pack, 8>(row, c)
-           : packs > 4 ? sum<Pack, 7>(row, c)
-           : packs > 2 ? sum<Pack, 4>(row, c)
-                       : sum<Pack, 2>(row, c);
+      c += packs > 7   ? sum<kPack, 8>(row, c)
+           : packs > 4 ? sum<kPack, 7>(row, c)
+           : packs > 2 ? sum<kPack, 4>(row, c)
+                       : sum<kPack, 2>(row, c);
     }
   }
 
-  // Sums kCount units of columns in registers, and returns how many columns that was.
-  template <class Unit, int kCount>
+  // Sums kCount packs of columns in registers, and returns how many columns that was.
+  template <int kPack, int kCount>
   int64_t sum(int64_t row, int64_t first) const {
-    constexpr int64_t kWidth = sizeof(Unit) / sizeof(float);
+    using Own = Packs<kPack>;
     int64_t column[kCount];
-    Unit own[kCount], grad[kCount] = {};
+    typename Own::Pack own[kCount], grad[kCount] = {};
     for (int k = 0; k < kCount; ++k) {
-      column[k] = lesser(first + k * kWidth, in.dim - kWidth);
-      std::memcpy(&own[k], in.row(row) + column[k], sizeof(Unit));
+      column[k] = lesser(first + k * kPack, in.dim - kPack);
+      own[k] = Own::at(in.row(row) + column[k]);
     }
     for (const Share& share : shares)
       for (int32_t i = share.starts[row]; i < share.starts[row + 1]; ++i) {
-        prefetch_row(in.row(share.pulls[i + kLookahead].toward) + first, kCount * kWidth);
+        prefetch_row(in.row(share.pulls[i + kLookahead].toward) + first, kCount * kPack);
         const Pull pull = share.pulls[i];
 #pragma GCC unroll 8
-        for (int k = 0; k < kCount; ++k) {
-          Unit other;
-          std::memcpy(&other, in.row(pull.toward) + column[k], sizeof(Unit));
-          grad[k] += pull.stiffness * (own[k] - other);
-        }
+        for (int k = 0; k < kCount; ++k)
+          grad[k] += pull.stiffness * (own[k] - Own::at(in.row(pull.toward) + column[k]));
       }
-    for (int k = 0; k < kCount; ++k) std::memcpy(in.block_grad + row * in.dim + column[k], &grad[k], sizeof(Unit));
-    return kCount * kWidth;
+    for (int k = 0; k < kCount; ++k) Own::at(in.block_grad + row * in.dim + column[k]) = grad[k];
+    return kCount * kPack;
   }
 };
 

@@ -51,12 +51,13 @@ struct InfluenceForward : Influence, Team {
   float* base;        // [batch, width]
   float* excitation;  // [batch], zeroed
 
-  HOST_DEVICE void operator()(int64_t item) const {
+  template <int kPack = 1>
+  HOST_DEVICE void operator()(int64_t item, Packs<kPack> packs = {}) const {
     const int64_t example = item / parts;
     for_own(item, width, [&](int64_t pair) {
       if (example + 1 < batch) prefetch_node(candidates[pair + width]);
       const bool real = is_row(sources[example]) && is_row(candidates[pair]);
-      const float distance = real ? squared_distance(row(sources[example]), row(candidates[pair]), dim) : 0.f;
+      const float distance = real ? squared_distance(packs, row(sources[example]), row(candidates[pair]), dim) : 0.f;
       if (leads()) base[pair] = -distance;
     });
     float sum = 0;
@@ -66,7 +67,7 @@ struct InfluenceForward : Influence, Team {
       for (int64_t hop = 0, count = hops(instance); hop < count; ++hop) {
         if (!is_last) prefetch_node(walk(instance + 1)[hop + 1]);
         const int64_t edge = instance * edges + hop;
-        const float distance = squared_distance(row(node[hop]), row(node[hop + 1]), dim);
+        const float distance = squared_distance(packs, row(node[hop]), row(node[hop + 1]), dim);
         const float decay = fade(delta[node[hop]] * ages[edge]);
         sum -= omega[chosen[instance]] * theta[hop] * decay * distance;
         if (leads()) saved[2 * edge] = decay, saved[2 * edge + 1] = distance;

@@ -14,12 +14,14 @@ struct Affinities : Team {
   const int32_t* rows;   // [batch, width]; one outside the table gives -inf
   float* out;            // [batch, width]
 
-  HOST_DEVICE void operator()(int64_t item) const {
+  template <int kPack = 1>
+  HOST_DEVICE void operator()(int64_t item, Packs<kPack> packs = {}) const {
     const int32_t* row = rows + item * width;
     const auto real = [&](int64_t k) { return k < width && row[k] >= 0 && row[k] < table_rows; };
     for (int64_t k = 0; k < width; ++k) {
       if (real(k + kLookahead)) prefetch_row(table + row[k + kLookahead] * dim, dim);
-      const float distance = real(k) ? squared_distance(queries + item * dim, table + row[k] * dim, dim) : INFINITY;
+      const float distance =
+          real(k) ? squared_distance(packs, queries + item * dim, table + row[k] * dim, dim) : INFINITY;
       if (leads()) out[item * width + k] = -distance;
     }
   }

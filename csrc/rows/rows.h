@@ -31,11 +31,12 @@ struct TouchedRows : Team {
 struct GatherRow : TouchedRows {
   float* block;  // [count, dim]
 
-  HOST_DEVICE void operator()(int64_t i) const {
+  template <int kPack = 1>
+  HOST_DEVICE void operator()(int64_t i, Packs<kPack> packs = {}) const {
     if (kMembers == 1 && dim == 1) return void(block[i] = in_table(i) ? table[rows[i]] : 0.f);
     if (in_table(i + kLookahead)) prefetch_row(table + rows[i + kLookahead] * dim, dim);
     float* __restrict to = block + i * dim;
-    if (in_table(i)) return copy(table + rows[i] * dim, to, dim);
+    if (in_table(i)) return copy(packs, table + rows[i] * dim, to, dim);
     for (int64_t c = member(); c < dim; c += kMembers) to[c] = 0;
   }
 };

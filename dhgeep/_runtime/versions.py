@@ -25,6 +25,7 @@ def info() -> dict[str, str]:
         found["dgl"] = str(error)
     return found | {
         "threads": str(torch.get_num_threads()) if _C.THREADED else "1 (built without OpenMP)",
+        "instruction set": _C.INSTRUCTION_SET,
         "CUDA built": f"yes, with nvcc {_C.CUDA_VERSION}" if _C.CUDA_VERSION else "no",
         "GPU": f"none: {obstacle}" if obstacle else torch.cuda.get_device_name(),
     }

@@ -154,7 +154,7 @@ def test_inspect_finds_what_looks_wrong(cli):
 
 
 def test_info(cli):
-    assert re.search(r"torch: 2.*threads: \d.*CUDA built: (yes|no)", cli("info").out, re.S)
+    assert re.search(r"torch: 2.*threads: \d.*set: (baseline|avx2|avx512).*CUDA built: (yes|no)", cli("info").out, re.S)
 
 
 def test_a_dgl_that_will_not_import_is_one_message_and_only_its_own_graphs_need_it(tmp_path):
