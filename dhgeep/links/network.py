@@ -146,9 +146,8 @@ class Network(nn.Module):
         hidden = (own + step_term + target_term + step_factor * target_factor).relu_()
         if self.token_deeper is not None:
             hidden = self.token_deeper(tiled(hidden))[:count].relu()
-        return hidden.new_zeros((pairs + 1, hidden.shape[1])).index_add_(0, features.token_pairs % (pairs + 1), hidden)[
-            :-1
-        ]
+        sums = hidden.new_zeros((pairs + 1, hidden.shape[1]))  # the last row takes the padding
+        return sums.index_add_(0, features.token_pairs % (pairs + 1), hidden)[:-1]
 
     def forward(self, features: Features, each_member: bool = False) -> tuple[Tensor, Tensor]:
         """Log-intensities [queries, width], or with `each_member` [members, queries, width]; and the log-odds

@@ -33,13 +33,8 @@ class Reasons:
         self, graph: TemporalGraph, timeline: Timeline, now: int, target: MetaPath, ends: Sequence[int]
     ) -> None:
         """`graph` has the events' true times. `ends` are the source and the candidate."""
-        self.graph, self.timeline, self.now, self.target, (self.source, self.candidate) = (
-            graph,
-            timeline,
-            now,
-            target,
-            ends,
-        )
+        self.graph, self.timeline, self.now, self.target = graph, timeline, now, target
+        self.source, self.candidate = ends
         self.src, self.dst = self._label(target[0].start, self.source), self._label(target[-1].end, self.candidate)
 
     def summary(self, paths: Sequence[PastPath], by_kind: Mapping[str, float]) -> str:

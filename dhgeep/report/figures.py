@@ -25,11 +25,8 @@ from dhgeep.ops.count import degrees
 from dhgeep.pipeline.fitted import Fitted
 
 MAPPED_NODES, FEWEST_MAPPED = 800, 12
-LONGEST_LABEL, LETTER, LINE = (
-    32,
-    0.0088,
-    0.075,
-)  # characters; and the room for one, and for a line, as shares of the map
+LONGEST_LABEL = 32  # characters
+LETTER, LINE = 0.0088, 0.075  # the room for each, as shares of the map
 MOST_LINES = 6
 PAST_HORIZONS = 24
 STYLE: Any = {

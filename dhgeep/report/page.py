@@ -1,6 +1,7 @@
 """Gathers what the report shows, and fills in its template."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -44,31 +45,30 @@ def write_report(model: DHGEEP, file: str | os.PathLike[str], *, horizon: float 
     timed = sorted((r for r, e in graph.edges.items() if e.time is not None), key=lambda r: -len(graph.edges[r]))
     targets = fitted.targets or [(Step(relation),) for relation in timed[:1]]
     targets = targets[:MOST_RELATIONS] if fitted.all_targets else targets
-    mapped = [kind for target in targets for kind in (target[-1].end, target[0].start)]
+    mapped = targets[0][-1].end
     content: dict[str, Any] = {
         "graph": graph,
         "settings": fitted.settings.model_dump(),
         "versions": versions(),
         "training": figures.training(fitted) if len(fitted.curve) > 1 else None,
-        "mapped": mapped[0],
-        "map": figures.embedding_map(fitted, mapped[0]),
+        "mapped": mapped,
+        "map": figures.embedding_map(fitted, mapped),
     }
     if Present.is_in(graph):
         horizon = _usual_horizon(graph) if horizon is None else horizon
         outlook, length = model.forecast(horizon), graph.clock.duration(horizon)
-        growth = outlook.growth.assign(before=[_latest(graph, name, length) for name in outlook.growth.relation])
+        growth = outlook.growth.assign(before=_latest(graph, outlook.growth.relation, length))
         targets = [target for target in targets if not forecast_obstacle(graph, target)]
         asked = [graph.schema.name(target[0].relation) for target in targets[:1]]
         growth = growth.assign(is_asked=growth.relation.isin(asked))
         content |= {
             "horizon": wording.length_of_time(graph.clock, length),
-            "outlook": outlook,
             "relations": growth.sort_values(["is_asked", "expected"], ascending=False),
             "growth": figures.growth(fitted, outlook, length),
             "targets": [_target(model, target, horizon) for target in targets],
         }
-        if steps := [step for target in targets[:1] for step in target[:1] if step.relation in timed]:
-            content |= _at_risk(model, steps[0], horizon)
+        if targets and targets[0][0].relation in timed:
+            content["at_risk"] = _at_risk(model, targets[0][0], horizon)
     loader = jinja2.PackageLoader("dhgeep.report", ".")
     templates = jinja2.Environment(loader=loader, autoescape=True, finalize=_printable)
     templates.globals |= {"words": wording, "rules": RULES}
@@ -91,11 +91,14 @@ def _usual_horizon(graph: TemporalGraph) -> str:
     )
 
 
-def _latest(graph: TemporalGraph, relation: str, length: float) -> float:
-    """Its events in the last period of that length."""
-    times = graph.edges[graph.schema.path(relation)[0].relation].time
-    assert times is not None
-    return float(np.diff(RunningCount(times, Present.of(graph)).by(np.array([-length, 0])))[0])
+def _latest(graph: TemporalGraph, relations: Iterable[str], length: float) -> list[float]:
+    """The events of each in the last period of that length."""
+    present, counts = Present.of(graph), []
+    for relation in relations:
+        times = graph.edges[graph.schema.path(relation)[0].relation].time
+        assert times is not None
+        counts.append(float(np.diff(RunningCount(times, present).by(np.array([-length, 0])))[0]))
+    return counts
 
 
 def _at_risk(model: DHGEEP, step: Step, horizon: float | str) -> dict[str, Any]:
@@ -106,9 +109,8 @@ def _at_risk(model: DHGEEP, step: Step, horizon: float | str) -> dict[str, Any]:
         last = edges.take(edges.src == node).between(-LIMIT, graph.last + 1).time
         assert last is not None
         row |= {"label": graph.label(step.start, node), "last": wording.moment(graph, last.max())}
-    facts = {"count": len(table), "rows": rows, "step": step, "fewest": FEWEST_PERIODS, "recent": RECENT_HORIZONS}
-    facts["lost_after"] = LOST_AFTER
-    return {"at_risk": facts}
+    rule = {"fewest": FEWEST_PERIODS, "recent": RECENT_HORIZONS, "lost_after": LOST_AFTER}
+    return {"count": len(table), "rows": rows, "step": step, **rule}
 
 
 def _samples(model: DHGEEP, target: MetaPath, horizon: float | str) -> list[dict[str, Any]]:
